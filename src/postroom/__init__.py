@@ -1,0 +1,1 @@
+"""Your mail, for an AI assistant, over MCP."""

@@ -1,0 +1,1 @@
+"""Settings: what the owner wrote, checked."""

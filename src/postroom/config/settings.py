@@ -1,0 +1,77 @@
+"""The owner's settings, after they were read and checked."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Security = Literal["tls", "starttls", "none"]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
+    port: int
+    security: Security = "tls"
+    ca_file: Path | None = None
+    server_name: str | None = None  # the name to verify, where it is not `host`
+    connect_host: str | None = None  # where to connect instead, as through a tunnel
+    connect_port: int | None = None
+    timeout: float = 30.0
+
+
+@dataclass(frozen=True)
+class Login:
+    """With neither a password nor a command, the keyring is asked."""
+
+    user: str
+    # As written: `${VARIABLE}` is looked up when the password is needed.
+    password: str | None = field(default=None, repr=False)
+    # A string goes to the shell; a list is run as it is.
+    password_command: str | tuple[str, ...] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Identity:
+    email: str
+    name: str = ""
+    reply_to: str = ""
+    signature: str = ""
+
+
+@dataclass(frozen=True)
+class AccountSettings:
+    name: str
+    email: str = ""
+    aliases: tuple[str, ...] = ()  # other names for the account
+    identities: tuple[Identity, ...] = ()  # the owner's other addresses
+    path: Path | None = None
+    imap: Endpoint | None = None
+    smtp: Endpoint | None = None
+    login: Login | None = None
+    # Folder names by role ("sent", "drafts", "trash", "junk", "archive"); they beat detection.
+    folders: tuple[tuple[str, str], ...] = ()
+    exclude_folders: tuple[str, ...] = ()  # names, roles or globs
+    cache: Literal["text", "headers"] = "text"
+    daily_download_mb: int | None = None
+    poll_seconds: float = 60.0
+    sync_timeout: float = 300.0  # for one run of mbsync
+    send: Literal["review", "direct", "off"] = "review"
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Places:
+    config_file: Path
+    state_dir: Path
+    cache_dir: Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    accounts: tuple[AccountSettings, ...] = ()
+    # Whether to add the accounts that other programs' configuration names.
+    # Unless the owner says, only while no account here has a source of its own.
+    discover: bool = True
+    default_account: str | None = None
+    attachment_dirs: tuple[Path, ...] = ()
+    download_dir: Path = field(default_factory=lambda: Path.home() / "Downloads" / "postroom")

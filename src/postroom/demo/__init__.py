@@ -1,0 +1,1 @@
+"""A sample mailbox that needs no account."""

@@ -1,0 +1,1 @@
+"""Bytes to message, HTML to Markdown. Pure."""

@@ -1,0 +1,1 @@
+"""Frozen types, errors and the protocols that sources implement. No I/O."""

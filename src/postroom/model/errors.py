@@ -1,0 +1,70 @@
+"""Every failure that a caller is told about. The codes are public."""
+
+from typing import ClassVar
+
+
+class PostroomError(Exception):
+    """A failure with a cause that its message names. Never holds a secret."""
+
+    code: ClassVar[str] = "protocol_error"
+
+    def __init__(self, message: str, *, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class InvalidArgument(PostroomError):
+    code = "invalid_argument"
+
+
+class NotFound(PostroomError):
+    code = "not_found"
+
+
+class Ambiguous(PostroomError):
+    code = "ambiguous"
+
+
+class Stale(PostroomError):
+    """What was named has changed at its source since it was listed."""
+
+    code = "stale"
+
+
+class PermissionDenied(PostroomError):
+    code = "permission_denied"
+
+
+class LimitExceeded(PostroomError):
+    code = "limit_exceeded"
+
+
+class Unsupported(PostroomError):
+    code = "unsupported"
+
+
+class ProtocolError(PostroomError):
+    """A server or file said something unexpected, or refused one command."""
+
+    code = "protocol_error"
+
+
+class ConfigError(PostroomError):
+    code = "config_error"
+
+
+class Unreachable(PostroomError):
+    """The whole source is out of reach, so trying its next folder is pointless."""
+
+
+class AuthFailed(Unreachable):
+    code = "auth_failed"
+
+
+class TlsFailed(Unreachable):
+    code = "tls_failed"
+
+
+class ConnectionFailed(Unreachable):
+    code = "connection_failed"

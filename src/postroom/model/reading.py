@@ -1,0 +1,94 @@
+"""What a source offers so that its mail can be read."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from postroom.model.mailbox import Entry, Folder
+from postroom.model.message import Extent
+
+
+class Checkpoint(NamedTuple):
+    """Where the last finished scan of a folder stood. Both are empty before the first."""
+
+    epoch: str = ""  # locators mean nothing across epochs; IMAP's UIDVALIDITY
+    cursor: str = ""  # the source's own note
+
+
+class Scan(NamedTuple):
+    """How a folder differs from what the catalog knows of it."""
+
+    checkpoint: Checkpoint
+    # At least every new or changed copy, and all of them in a new epoch. Newest first,
+    # as far as the source can tell without reading them.
+    entries: Sequence[Entry] = ()
+    gone: Sequence[str] = ()  # known locators that are no longer there
+    labels: Sequence[Folder] = ()  # labels that only reading the folder could reveal
+    gap: str = ""  # a sentence on mail that the source is known to leave out
+
+
+class Fetched(NamedTuple):
+    locator: str
+    raw: bytes
+    extent: Extent
+    size: int  # of the whole message, as the source reports it
+    arrived: float | None = None  # Unix time; dates a message that has no date of its own
+    error: str = ""  # why the copy could not be read; `raw` is then empty
+
+
+class MailReader(Protocol):
+    """Lists and reads one account's mail, and changes nothing, not even a flag.
+
+    Safe to call from several threads. Making one does no I/O. Any method may raise
+    `Unreachable`; another `PostroomError` or an `OSError` concerns that folder alone.
+    """
+
+    def folders(self) -> list[Folder]:
+        """Every folder. A listing that fails raises; it is never empty or short instead."""
+
+    def scan(
+        self, folder: str, since: Checkpoint, known: Callable[[], Mapping[str, Entry]]
+    ) -> Scan:
+        """Compare a folder with the catalog. Cheap when nothing changed.
+
+        `known` loads the catalog's entries by locator, which is slow: call it only when
+        needed. It lacks entries flagged deleted, and can be ahead of `since` after an
+        interrupted sync.
+        """
+
+    def fetch(
+        self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
+    ) -> Iterator[Fetched]:
+        """Yield at least `extent` of each copy, skipping those that have gone.
+
+        Holds a bounded amount in memory, however many are asked for.
+
+        Raises:
+            Stale: the folder is no longer in `epoch`.
+        """
+
+    def close(self) -> None:
+        """Release connections and end calls that wait. Later calls may reconnect."""
+
+
+class MailServer(Protocol):
+    """What a source behind a network offers besides. Its text is worth keeping."""
+
+    def search(self, folder: str, epoch: str, text: str) -> list[Entry]:
+        """The copies whose headers or body hold `text`, in the server's view, newest first."""
+
+    def wait_for_change(self, timeout: float, stop: threading.Event) -> bool:
+        """Wait until the Inbox may have changed (True), or for `timeout` or `stop`."""
+
+    def describe(self) -> dict[str, Any]:
+        """Connect and report capabilities, quota, namespaces and server ID, as JSON values."""
+
+    def daily_allowance(self) -> int | None:
+        """Bytes that the provider lets us download in a day, once connected, if it rations."""
+
+
+class Mirror(Protocol):
+    """A program that copies a server's mail to the files that we read."""
+
+    def refresh(self, timeout: float) -> None:
+        """Run it. On a timeout, end it and its children, and raise `ConnectionFailed`."""

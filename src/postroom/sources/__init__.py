@@ -1,0 +1,1 @@
+"""Where mail lives. Each source implements the protocols of postroom.model."""

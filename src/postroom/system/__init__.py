@@ -1,0 +1,1 @@
+"""Locks, private files and child processes, on every platform."""

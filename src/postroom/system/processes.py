@@ -1,0 +1,60 @@
+"""Running the owner's commands so that none outlives its timeout, or us."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+
+_GRACE_SECONDS = 2.0
+_running: set[subprocess.Popen[bytes]] = set()
+_running_lock = threading.Lock()
+
+
+def run_command(command: str | Sequence[str], timeout: float) -> subprocess.CompletedProcess[bytes]:
+    """Run a command, a string through the shell, away from our standard streams.
+
+    Raises:
+        subprocess.TimeoutExpired: it and its children were ended.
+        OSError: it could not be started.
+    """
+    process = subprocess.Popen(
+        command,
+        shell=isinstance(command, str),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    with _running_lock:
+        _running.add(process)
+    try:
+        output, errors = process.communicate(timeout=timeout)
+    except BaseException:
+        _end_with_children(process)
+        raise
+    finally:
+        with _running_lock:
+            _running.discard(process)
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+def end_running_commands() -> None:
+    """For a process that is about to exit while other threads still wait on commands."""
+    with _running_lock:
+        processes = list(_running)
+    for process in processes:
+        _end_with_children(process)
+
+
+def _end_with_children(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+        return
+    for ending in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, ending)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE_SECONDS)

@@ -1,0 +1,1 @@
+"""The tools, each one typed function, declared once."""
