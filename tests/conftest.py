@@ -24,3 +24,12 @@ def private_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("POSTROOM_HOME", str(home / "postroom"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
     return home
+
+
+@pytest.fixture(scope="session")
+def dovecot():
+    """Shared between tests: take a `new_user()`, and never stop it."""
+    from tests.support.dovecot import Dovecot
+
+    with Dovecot() as server:
+        yield server
