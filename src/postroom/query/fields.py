@@ -1,0 +1,168 @@
+"""The fields of the query language, and the term that each makes of its value."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from fractions import Fraction
+
+from postroom.model.errors import InvalidArgument
+from postroom.model.query import (
+    Field,
+    In,
+    InAccount,
+    Is,
+    Labelled,
+    Mark,
+    Me,
+    Not,
+    Query,
+    Saved,
+    Sized,
+    Tagged,
+    Text,
+)
+from postroom.query.dates import DATE_FIELDS, date_term
+
+
+@dataclass(frozen=True)
+class Value:
+    """A word or a phrase, under a field or bare."""
+
+    field: str | None
+    text: str
+    quoted: bool = False
+    stars: str = ""  # those that followed the text
+
+
+_TEXT_FIELDS = {field.value: field for field in Field if field is not Field.ANY}
+_ADDRESS_FIELDS = (Field.FROM, Field.TO, Field.CC, Field.BCC)
+_NAME_FIELDS: dict[str, Callable[[str], Query]] = {
+    "in": In,
+    "account": InAccount,
+    "tag": Tagged,
+    "label": Labelled,
+    "saved": Saved,
+}
+_SIZE_FIELDS = ("larger", "smaller", "size")
+FIELDS = (*_TEXT_FIELDS, *_NAME_FIELDS, "is", "has", *DATE_FIELDS, *_SIZE_FIELDS)
+_SYNONYMS = {
+    "folder": "in",
+    "mailbox": "in",
+    "newer": "newer_than",
+    "older": "older_than",
+    "larger_than": "larger",
+    "smaller_than": "smaller",
+}
+# Only suggested, since they are common in a pasted subject: "Save the date: 3 May".
+_OTHER_PROGRAMS_FIELDS = {
+    "date": "on",
+    "received": "on",
+    "sender": "from",
+    "author": "from",
+    "recipient": "to",
+    "title": "subject",
+    "text": "body",
+    "content": "body",
+    "attachment": "filename",
+    "file": "filename",
+    "category": "label",
+}
+
+_STATES: dict[str, Query] = {
+    spelling: term
+    for spellings, term in (
+        ("is:unread is:unseen", Is(Mark.UNREAD)),
+        ("is:read is:seen", Not(Is(Mark.UNREAD))),
+        ("is:flagged is:starred", Is(Mark.FLAGGED)),
+        ("is:unflagged is:unstarred", Not(Is(Mark.FLAGGED))),
+        ("is:answered is:replied", Is(Mark.ANSWERED)),
+        ("is:unanswered is:unreplied", Not(Is(Mark.ANSWERED))),
+        ("is:draft is:drafts", Is(Mark.DRAFT)),
+        ("is:bulk", Is(Mark.BULK)),
+        ("has:attachment has:attachments", Is(Mark.ATTACHMENT)),
+        ("has:invite has:invites has:invitation", Is(Mark.INVITE)),
+    )
+    for spelling in spellings.split()
+}
+
+_SIZE = re.compile(r"([<>]?)(\d+(?:\.\d+)?|\.\d+)\s*(?:([kmgt])i?)?b?", re.IGNORECASE | re.ASCII)
+_LARGEST_SIZE = 2**62  # fits SQLite's integers
+
+
+def find_field(name: str) -> str | None:
+    """The field that a name stands for, in any case."""
+    name = name.lower().replace("-", "_")
+    return name if name in FIELDS else _SYNONYMS.get(name)
+
+
+def resembles_a_field(name: str) -> bool:
+    name = name.lower()
+    return name in _OTHER_PROGRAMS_FIELDS or bool(get_close_matches(name, FIELDS, cutoff=0.7))
+
+
+def unknown_field(name: str) -> InvalidArgument:
+    meanings = {field: field for field in FIELDS} | _SYNONYMS | _OTHER_PROGRAMS_FIELDS
+    nearest = meanings[_nearest(name.lower(), meanings)]
+    return InvalidArgument(
+        f"Unknown field {name}: in the query. The nearest is {nearest}:",
+        hint=f"Put it in double quotes to search for it as text. Fields: {', '.join(FIELDS)}.",
+    )
+
+
+def make_term(value: Value, now: datetime) -> Query:
+    """Raises InvalidArgument if the field cannot take the value."""
+    if not value.text.strip():
+        raise InvalidArgument(
+            f"{value.field}: needs a value." if value.field else "The query has an empty phrase.",
+            hint="Put words between the quotation marks, or leave the term out.",
+        )
+    if value.field is None or value.field in _TEXT_FIELDS:
+        return _text_term(Field(value.field or Field.ANY), value)
+    typed = value.text + value.stars
+    if value.field in _NAME_FIELDS:
+        return _NAME_FIELDS[value.field](typed)
+    if value.field in DATE_FIELDS:
+        return date_term(value.field, typed.strip(), now)
+    if value.field in _SIZE_FIELDS:
+        return _size_term(value.field, typed.strip())
+    return _state_term(f"{value.field}:{typed.strip()}")
+
+
+def _text_term(field: Field, value: Value) -> Query:
+    if (
+        field in _ADDRESS_FIELDS
+        and value.text.lower() == "me"
+        and not (value.quoted or value.stars)
+    ):
+        return Me(field)
+    return Text(field, value.text, prefix=bool(value.stars))
+
+
+def _state_term(typed: str) -> Query:
+    if typed.lower() in _STATES:
+        return _STATES[typed.lower()]
+    raise InvalidArgument(
+        f"Unknown term {typed} in the query. The nearest is {_nearest(typed.lower(), _STATES)}.",
+        hint="Use is:unread, read, flagged, answered, draft or bulk; has:attachment or invite; "
+        "or in: for a folder.",
+    )
+
+
+def _size_term(field: str, text: str) -> Sized:
+    match = _SIZE.fullmatch(text)
+    if not match or (match[1] and field != "size"):
+        raise InvalidArgument(
+            f"{field}:{text} is not a size.", hint="Write it like 5M, 1.5M, 200k or 4096 (bytes)."
+        )
+    comparison, number, unit = match.groups("")
+    scale = 1024 ** ("kmgt".index(unit.lower()) + 1) if unit else 1
+    size = min(round(Fraction(number) * scale), _LARGEST_SIZE)
+    return Sized(below=size) if field == "smaller" or comparison == "<" else Sized(above=size)
+
+
+def _nearest(typed: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    swapped_letters = [choice for choice in choices if sorted(choice) == sorted(typed)]
+    return get_close_matches(typed, swapped_letters or choices, n=1, cutoff=0)[0]
