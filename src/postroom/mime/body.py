@@ -1,0 +1,213 @@
+"""Choose the parts that make up a message's body, and render them as one text."""
+
+import re
+from typing import Literal, NamedTuple
+
+from postroom.mime import cms
+from postroom.mime.charsets import codec_for, decode
+from postroom.mime.invisible import strip_invisible
+from postroom.mime.limits import MAX_TEXT_CHARS
+from postroom.mime.parts import MESSAGE_TYPES, SMIME_TYPES, Part, Tree
+from postroom.mime.plain import unflow, without_ciphertext, without_signature
+
+Style = Literal["markdown", "text", "html"]
+
+ENCRYPTED = "The message is encrypted, so its encrypted content is not shown."
+CALENDAR_TYPES = frozenset({"text/calendar", "application/ics", "text/x-vcalendar"})
+_ENRICHED_TYPES = frozenset({"text/enriched", "text/richtext"})
+_REPORT_TYPES = frozenset(
+    {
+        *("message/delivery-status", "message/global-delivery-status", "message/feedback-report"),
+        *("message/disposition-notification", "message/global-disposition-notification"),
+        *("message/global-headers", "text/rfc822-headers"),
+    }
+)
+READABLE_TYPES = _ENRICHED_TYPES | _REPORT_TYPES | {"text/plain", "text/html", "application/pgp"}
+_DATA_TYPES = CALENDAR_TYPES | {"text/x-amp-html", "text/watch-html", "text/x-watch-html"}
+_META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+_ENRICHED_MARKUP = re.compile(r"<<|<param>[^<]*+</param>|</?[\w-]{1,60}+>", re.IGNORECASE)
+_MAX_PART_BYTES = MAX_TEXT_CHARS * 8  # markup and multi-byte characters shrink
+
+
+class Piece(NamedTuple):
+    text: str
+    is_html: bool
+    hidden_chars: int
+
+
+class Renderer:
+    """Renders one body. Warnings go to the tree."""
+
+    __slots__ = (
+        *("_full_links", "_prefer_html", "_room", "_style", "_tree"),
+        *("alternatives", "encrypted", "hidden_chars"),
+    )
+
+    def __init__(
+        self, tree: Tree, style: Style, *, prefer_html: bool = True, full_links: bool = False
+    ) -> None:
+        self._tree, self._style = tree, style
+        self._prefer_html, self._full_links = prefer_html, full_links
+        self._room = MAX_TEXT_CHARS
+        self.encrypted = False
+        self.hidden_chars = 0
+        self.alternatives: list[Part] = []  # plain parts passed over for HTML
+
+    def render(self, part: Part) -> str:
+        pieces = self._pieces(part)
+        if not pieces and not self.encrypted and not part.name and not part.children:
+            pieces = self._last_resort(part)
+        if len(pieces) == 1:
+            text, _, self.hidden_chars = pieces[0]
+        else:
+            self.hidden_chars = sum(piece.hidden_chars for piece in pieces)
+            in_page = self._style == "html" and any(piece.is_html for piece in pieces)
+            texts = [_as_html(p) if in_page else p.text for p in pieces if p.text]
+            text = "\n\n".join(texts)
+        if len(text) > MAX_TEXT_CHARS:
+            self._warn_of_cut()
+        return text[:MAX_TEXT_CHARS]
+
+    def _warn_of_cut(self) -> None:
+        self._tree.warn(f"The text is too long: at most {MAX_TEXT_CHARS:,} characters are read.")
+
+    def _last_resort(self, part: Part) -> list[Piece]:
+        """A message that is one nameless text shows it, whatever its disposition says."""
+        return [self._leaf(part)] if part.type in READABLE_TYPES else []
+
+    def _pieces(self, part: Part) -> list[Piece]:
+        if part.type == "text/plain" and not part.name and not part.disposition:
+            return [self._leaf(part)]
+        if _is_encrypted(part):
+            self.encrypted = True
+            return []
+        if not part.children:
+            return [self._leaf(part)] if _is_shown(part) else []
+        if part.type == "multipart/alternative":
+            return self._best_alternative(part)
+        pieces: list[Piece] = []
+        for child in _in_reading_order(part):
+            if child.name and not child.disposition and not child.children and pieces:
+                continue  # a text file after the body, from before Content-Disposition
+            if part.type == "multipart/related" and pieces and b"content-id" in child.fields:
+                continue  # a resource of the page
+            pieces += self._pieces(child)
+        return pieces
+
+    def _best_alternative(self, part: Part) -> list[Piece]:
+        html: list[Part] = []
+        plain: list[Part] = []
+        for child in reversed(part.children):  # the sender's favourite is last
+            has_html = any(leaf.type == "text/html" for leaf in child.leaves())
+            (html if has_html else plain).append(child)
+        plain.sort(key=lambda child: child.type != "text/plain")
+        empty: list[Piece] = []
+        for child in html + plain if self._prefer_html else plain + html:
+            pieces = self._pieces(child)
+            if any(self._is_visible(piece) for piece in pieces):
+                if child in html:
+                    self.alternatives += plain[:1]
+                return empty + pieces
+            empty += [Piece("", False, piece.hidden_chars) for piece in pieces]
+        return empty
+
+    def _is_visible(self, piece: Piece) -> bool:
+        if piece.is_html and self._style == "html":
+            return bool(re.sub(r"<[^<>]*+>|&nbsp;", "", piece.text).strip())
+        return bool(piece.text)
+
+    def _leaf(self, part: Part) -> Piece:
+        if self._room < 0:
+            self._warn_of_cut()
+            return Piece("", False, 0)
+        text = self._decode(part)
+        piece = self._html(text) if part.type == "text/html" else self._plain(part, text)
+        self._room -= len(piece.text)
+        return piece
+
+    def _decode(self, part: Part) -> str:
+        data = part.content()
+        if len(data) > _MAX_PART_BYTES:
+            self._warn_of_cut()
+            data = data[:_MAX_PART_BYTES]
+        label = part.charset
+        codec = codec_for(label)
+        if not codec and not data.isascii():
+            if part.type == "text/html" and (meta := _META_CHARSET.search(data, 0, 4096)):
+                label = meta[1].decode()
+            elif codec is None:
+                self._tree.warn("The text's charset is unknown, so it was guessed.")
+            else:
+                label = self._tree.root.charset
+        text = decode(data, label)
+        if "\ufffd" in text and b"\xef\xbf\xbd" not in data:
+            self._tree.warn("Some characters could not be decoded.")
+        if "\r" in text:
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        return text.removeprefix("\ufeff")
+
+    def _html(self, html: str) -> Piece:
+        from postroom.mime.html.convert import convert_html
+
+        text, hidden_chars, warnings = convert_html(html, self._style, full_links=self._full_links)
+        for warning in warnings:
+            self._tree.warn(warning)
+        if "-----BEGIN PGP MESSAGE" in html:
+            rest, encrypted = without_ciphertext(convert_html(html, "text").text)
+            if encrypted:
+                self.encrypted = True
+                return Piece(rest.strip(), False, hidden_chars)
+        return Piece(text.rstrip(), True, hidden_chars)
+
+    def _plain(self, part: Part, text: str) -> Piece:
+        text, hidden_chars = strip_invisible(text)
+        if "BEGIN PGP " in text:
+            text, encrypted = without_ciphertext(without_signature(text))
+            self.encrypted |= encrypted
+        if part.params.get("format", "").lower() == "flowed":
+            text = unflow(text, delete_space=part.params.get("delsp", "").lower() == "yes")
+        elif part.type in _ENRICHED_TYPES:
+            text = _ENRICHED_MARKUP.sub(lambda markup: "<" if markup[0] == "<<" else "", text)
+        return Piece(text.rstrip().lstrip("\n"), False, hidden_chars)
+
+
+def _is_shown(part: Part) -> bool:
+    if part.type in _REPORT_TYPES:
+        return True
+    if part.disposition == "attachment" or part.type in MESSAGE_TYPES:
+        return False
+    if part.type in READABLE_TYPES:
+        return True
+    # RFC 2046 4.1.4: an unknown kind of text reads as plain text.
+    is_data = part.name or part.type in _DATA_TYPES or part.type.endswith(("card", "css", "rtf"))
+    return part.type.startswith("text/") and not is_data
+
+
+def _is_encrypted(part: Part) -> bool:
+    if part.children:
+        # Exchange relabels PGP/MIME as multipart/mixed.
+        return part.type == "multipart/encrypted" or any(
+            child.type == "application/pgp-encrypted" and child.size() < 100
+            for child in part.children[:2]
+        )
+    if part.type in SMIME_TYPES or part.name.lower() == "smime.p7m":
+        kind = part.params.get("smime-type", "").lower()
+        if kind or part.omitted_size is not None:
+            return kind.endswith("enveloped-data")
+        return cms.is_enveloped(part.content())
+    return part.type == "multipart/encrypted"
+
+
+def _in_reading_order(part: Part) -> list[Part]:
+    start = part.params.get("start", "").strip("<> ").encode("latin-1")
+    if not start:
+        return list(part.children)
+    return sorted(  # RFC 2387 3.2
+        part.children, key=lambda c: c.fields.get(b"content-id", b"").strip(b"<> \r") != start
+    )
+
+
+def _as_html(piece: Piece) -> str:
+    from html import escape
+
+    return piece.text if piece.is_html else f"<pre>{escape(piece.text, quote=False)}</pre>"

@@ -1,0 +1,70 @@
+"""Bytes to what the catalog keeps of a message."""
+
+from postroom.mime.alternatives import differing_text
+from postroom.mime.attachments import is_attachment
+from postroom.mime.body import CALENDAR_TYPES, ENCRYPTED, Renderer
+from postroom.mime.headers import decode_headers
+from postroom.mime.limits import MAX_ADDRESSES, MAX_TEXT_CHARS
+from postroom.mime.parts import MESSAGE_TYPES, Part, Tree
+from postroom.model.message import Extent, Headers, Message
+
+
+def parse_message(raw: bytes, extent: Extent = Extent.WHOLE) -> Message:
+    """Read as much as the bytes allow. Never raises: what is wrong goes in `warnings`."""
+    tree = Tree(raw, extent)
+    root = tree.root
+    headers = decode_headers(root.block, root.fields)
+    if len(root.block) > MAX_ADDRESSES:
+        _warn_of_cut_recipients(tree, headers)
+    if extent is Extent.HEADERS:
+        encrypted = declares_encryption(root)
+        if encrypted:
+            tree.warn(ENCRYPTED)
+        return Message(headers, "", "", (), False, encrypted, tuple(tree.warnings))
+
+    renderer = Renderer(tree, "text")
+    text = renderer.render(root)
+    if renderer.encrypted:
+        tree.warn(ENCRYPTED)
+    if root.type == "text/plain" and not root.name and not root.disposition:
+        return Message(headers, text, "", (), False, renderer.encrypted, tuple(tree.warnings))
+
+    leaves = list(root.leaves())
+    return Message(
+        headers,
+        text,
+        _other_text(tree, renderer, text, leaves),
+        tuple(part.attachment() for part in leaves if is_attachment(part)),
+        any(part.type in CALENDAR_TYPES or part.name.lower().endswith(".ics") for part in leaves),
+        renderer.encrypted,
+        tuple(tree.warnings),
+    )
+
+
+def declares_encryption(root: Part) -> bool:
+    """Whether the headers alone say that the body is encrypted."""
+    smime_type = root.params.get("smime-type", "").lower()
+    return root.type == "multipart/encrypted" or smime_type.endswith("enveloped-data")
+
+
+def _warn_of_cut_recipients(tree: Tree, headers: Headers) -> None:
+    if max(map(len, (headers.to, headers.cc, headers.bcc, headers.reply_to))) >= MAX_ADDRESSES:
+        tree.warn(f"Only the first {MAX_ADDRESSES} addresses of each header were read.")
+
+
+def _other_text(tree: Tree, renderer: Renderer, shown: str, leaves: list[Part]) -> str:
+    texts = []
+    if renderer.alternatives:
+        texts.append(differing_text(tree, renderer.alternatives, shown)[0])
+    attached = [part for part in reversed(leaves) if part.type in MESSAGE_TYPES]
+    room = MAX_TEXT_CHARS
+    while attached and room > 0 and (inner := tree.enclosed(attached.pop())):
+        headers = decode_headers(inner.block, inner.fields)
+        body = Renderer(tree, "text").render(inner)
+        texts.append(f"{headers.subject}\n{headers.sender or ''}\n{body}".strip())
+        room -= len(texts[-1])
+        attached += [part for part in inner.leaves() if part.type in MESSAGE_TYPES][::-1]
+    text = "\n\n".join(filter(None, texts))
+    if len(text) > MAX_TEXT_CHARS:
+        tree.warn(f"Only {MAX_TEXT_CHARS:,} characters of attached messages can be searched.")
+    return text[:MAX_TEXT_CHARS]

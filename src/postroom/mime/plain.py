@@ -1,0 +1,53 @@
+"""Plain text bodies: format=flowed, and OpenPGP armour."""
+
+import re
+
+_PGP_MESSAGE = re.compile(r"^-----BEGIN PGP MESSAGE-----[ \t]*+$", re.MULTILINE)
+_PGP_MESSAGE_END = "-----END PGP MESSAGE-----"
+_SIGNED_START = re.compile(
+    r"^-----BEGIN PGP SIGNED MESSAGE-----[ \t]*+\n(?:\w++: .*+\n)*+(?:[ \t]*+\n)?", re.MULTILINE
+)
+_SIGNATURE = re.compile(
+    r"\n-----BEGIN PGP SIGNATURE-----[ \t]*+\n(?:(?:\w++: .*+|[\w+/=]*+[ \t]*+)\n)*+"
+    r"-----END PGP SIGNATURE-----"
+)
+
+
+def unflow(text: str, *, delete_space: bool) -> str:
+    """Join the lines that the sender wrapped (RFC 3676 4.1)."""
+    pieces: list[str] = []
+    open_depth = -1  # the quote depth of a paragraph that goes on
+    for line in text.split("\n"):
+        content = line.lstrip(">")
+        depth = len(line) - len(content)
+        content = content.removeprefix(" ")
+        is_signature = content == "-- "
+        if depth != open_depth or is_signature:
+            pieces.append("\n" + ">" * depth + " " * bool(content) if depth else "\n")
+        elif not content:
+            pieces.append("\n" + ">" * depth)  # senders often leave a space before a blank line
+        flowed = content.endswith(" ") and not is_signature
+        pieces.append(content[:-1] if flowed and delete_space else content)
+        open_depth = depth if flowed else -1
+    return "".join(pieces)[1:]
+
+
+def without_ciphertext(text: str) -> tuple[str, bool]:
+    """The text around inline PGP messages, and whether there was one."""
+    kept = []
+    position = 0
+    while start := _PGP_MESSAGE.search(text, position):
+        kept.append(text[position : start.start()])
+        end = text.find(_PGP_MESSAGE_END, start.end())
+        position = len(text) if end < 0 else end + len(_PGP_MESSAGE_END)
+    return "".join(kept) + text[position:], bool(kept)
+
+
+def without_signature(text: str) -> str:
+    """Clear-signed text as it was before signing (RFC 9580 7)."""
+    start = _SIGNED_START.search(text)
+    signature = _SIGNATURE.search(text, start.end() - 1) if start else None
+    if not start or not signature:
+        return text
+    signed = ("\n" + text[start.end() : signature.start()]).replace("\n- ", "\n")[1:]
+    return text[: start.start()] + signed + text[signature.end() :]

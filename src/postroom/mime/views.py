@@ -1,0 +1,126 @@
+"""The ways to show one message: its body, headers, source and parts."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from postroom.mime.alternatives import differing_text
+from postroom.mime.attachments import is_attachment
+from postroom.mime.body import ENCRYPTED, Renderer, Style
+from postroom.mime.encoded_words import header_value
+from postroom.mime.fields import all_fields, normalise, read_fields, split_header
+from postroom.mime.headers import header_charset
+from postroom.mime.invisible import strip_invisible
+from postroom.mime.message import parse_message
+from postroom.mime.parts import MESSAGE_TYPES, Part, Tree
+from postroom.model.errors import NotFound
+from postroom.model.message import Attachment, Extent
+
+_IMAGE_MAGIC = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)",
+    re.DOTALL,
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Body(NamedTuple):
+    text: str
+    hidden_chars: int
+    warnings: tuple[str, ...]
+    attachments: tuple[Attachment, ...]
+    encrypted: bool
+
+
+class PartInfo(NamedTuple):
+    part: str
+    type: str
+    name: str
+    size: int
+    disposition: str
+    content_id: str
+
+
+def read_body(
+    raw: bytes, format: Style, *, extent: Extent = Extent.WHOLE, full_links: bool = False
+) -> Body:
+    """The body as the owner's client shows it; only "text" prefers the plain alternative."""
+    if extent is Extent.HEADERS:
+        message = parse_message(raw, extent)
+        return Body("", 0, message.warnings, (), message.encrypted)
+    tree = Tree(raw, extent)
+    renderer = Renderer(tree, format, prefer_html=format != "text", full_links=full_links)
+    text = renderer.render(tree.root)
+    if renderer.encrypted:
+        tree.warn(ENCRYPTED)
+    if format == "markdown" and renderer.alternatives:
+        # Compared without markup, which could split or join words.
+        shown = Renderer(tree, "text").render(tree.root)
+        if differing_text(tree, renderer.alternatives, shown)[1]:
+            tree.warn("The plain-text version says something different; format=text shows it.")
+    attachments = tuple(part.attachment() for part in tree.root.leaves() if is_attachment(part))
+    return Body(text, renderer.hidden_chars, tuple(tree.warnings), attachments, renderer.encrypted)
+
+
+def header_text(raw: bytes) -> str:
+    """Every header, decoded, one to a line."""
+    data = normalise(raw)
+    block, _ = split_header(data, 0, len(data))
+    charset = header_charset(read_fields(block))
+    return "\n".join(
+        f"{name.decode('ascii')}: {header_value(value, charset)}".rstrip()
+        for name, value in all_fields(block)
+    )
+
+
+def raw_text(raw: bytes) -> str:
+    r"""The source, with control characters and bytes that are not UTF-8 written as \xNN."""
+    text = normalise(raw).replace(b"\r\n", b"\n").decode("utf-8", "backslashreplace")
+    return strip_invisible(_CONTROL.sub(lambda control: f"\\x{ord(control[0]):02x}", text))[0]
+
+
+def list_parts(raw: bytes, extent: Extent = Extent.WHOLE) -> list[PartInfo]:
+    """The leaves, numbered as IMAP does. An attached message is one leaf."""
+    if extent is Extent.HEADERS:
+        return []
+    return [
+        PartInfo(
+            part.number,
+            part.type,
+            part.name,
+            part.size(),
+            part.disposition,
+            header_value(part.fields.get(b"content-id", b"")).strip("<>"),
+        )
+        for part in Tree(raw, extent).root.leaves()
+    ]
+
+
+def part_content(raw: bytes, part: str) -> tuple[Attachment, bytes]:
+    """One decoded leaf, which may lie inside an attached message.
+
+    Raises:
+        NotFound: the message has no such part.
+    """
+    tree = Tree(raw)
+    message: Part | None = tree.root
+    while message:
+        leaves, message = message.leaves(), None
+        for leaf in leaves:
+            if leaf.number == part:
+                return leaf.attachment(), leaf.content()
+            if leaf.type in MESSAGE_TYPES and part.startswith(leaf.number + "."):
+                message = tree.enclosed(leaf)
+    raise NotFound(
+        f"The message has no part {part[:40]!r}.", hint="read_mail with format=parts lists them."
+    )
+
+
+def inline_images(raw: bytes) -> Iterator[tuple[Attachment, bytes]]:
+    """The PNG, JPEG, GIF and WebP images shown with the body, typed by their content."""
+    for part in Tree(raw).root.leaves():
+        shown = part.disposition != "attachment" or b"content-id" in part.fields
+        if shown and part.type.startswith(("image/", "application/octet-stream")):
+            content = part.content()
+            if magic := _IMAGE_MAGIC.match(content):
+                true_type = f"image/{magic.lastgroup}"
+                yield Attachment(part.number, part.name, true_type, len(content), True), content
