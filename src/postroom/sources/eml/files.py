@@ -1,0 +1,144 @@
+"""Reading mail files, however they were saved and whatever they are called."""
+
+import codecs
+import errno
+import os
+import re
+import stat
+import time
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from postroom.model.message import Extent
+from postroom.model.reading import Fetched
+
+MAX_MESSAGE_BYTES = 256 * 2**20
+MAX_HEADER_BYTES = 256 * 2**10
+GZIP_MAGIC = b"\x1f\x8b\x08"
+
+_HEADER_END = re.compile(rb"\n\r?\n")
+_ENVELOPE = re.compile(rb"(?:>?From (?![ \t]*:)[^\n]*\n)+")
+_LEADING_BLANK_LINES = re.compile(rb"(?:[ \t]*\r?\n)+(?=From |[!-9;-~]+:)")
+# FAT keeps times to two seconds, so a second change within them can leave no trace.
+_SETTLE_SECONDS = 2.0
+
+
+class Stamp(NamedTuple):
+    """Changes whenever some files or directories do, provided that it `is_settled`."""
+
+    text: str
+    is_settled: bool
+
+
+def stamp_of(paths: Iterable[str | Path]) -> Stamp:
+    parts, is_settled = [], True
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            parts.append("-")
+            continue
+        parts.append(f"{status.st_ino}.{status.st_size}.{status.st_mtime_ns}.{status.st_ctime_ns}")
+        is_settled &= abs(time.time() - status.st_mtime) > _SETTLE_SECONDS
+    return Stamp(" ".join(parts), is_settled)
+
+
+def storable(name: str) -> str:
+    """A file name without the lone surrogates that stand for bytes outside UTF-8."""
+    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def readable(name: str) -> str:
+    """A file name for people. One that is not UTF-8 is most likely from Western Windows."""
+    raw = os.fsencode(name)
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", "replace")
+
+
+def open_regular(path: str | Path) -> BinaryIO:
+    """Open a file for reading, but never wait on a pipe or read a device."""
+    file = open(path, "rb", buffering=0, opener=_open_without_waiting)  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
+    return file
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def wide_encoding(start: bytes) -> str | None:
+    """The UTF-16 or UTF-32 codec that a text file needs, if any."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if start[1:8:2] == bytes(4) and all(start[0:8:2]):
+        return "utf-16-le"
+    if start[0:8:2] == bytes(4) and all(start[1:8:2]):
+        return "utf-16-be"
+    return None
+
+
+def has_bare_returns(start: bytes) -> bool:
+    """Whether lines end as on the classic Mac OS."""
+    return b"\n" not in start[:2000] and b"\r" in start[:1000]
+
+
+def as_clean_text(raw: bytes) -> bytes:
+    """Undo what an editor did: UTF-16, a byte order mark, bare CRs, blank first lines."""
+    if encoding := wide_encoding(raw):
+        raw = raw.decode(encoding, "replace").encode()
+    raw = raw.removeprefix(codecs.BOM_UTF8)
+    if has_bare_returns(raw):
+        raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    blank = _LEADING_BLANK_LINES.match(raw)
+    return raw[blank.end() :] if blank else raw
+
+
+def without_envelope(raw: bytes) -> bytes:
+    """Drop the "From " line that mail delivery puts before the headers."""
+    envelope = _ENVELOPE.match(raw)
+    return as_clean_text(raw[envelope.end() :]) if envelope else raw
+
+
+def header_end(raw: bytes) -> int | None:
+    """Where the body starts."""
+    found = _HEADER_END.search(raw)
+    return found.end() if found else None
+
+
+def fetch_file(path: str | Path, locator: str, extent: Extent) -> Fetched | None:
+    """The message in a file, cut at MAX_MESSAGE_BYTES, or None if the file has gone."""
+    limit = MAX_HEADER_BYTES if extent is Extent.HEADERS else MAX_MESSAGE_BYTES
+    try:
+        with open_regular(path) as file:
+            status = os.fstat(file.fileno())
+            raw = read_up_to(file, min(status.st_size, limit))
+        size = status.st_size
+        if raw.startswith(GZIP_MAGIC):  # Dovecot's mail_compress plugin
+            raw = zlib.decompressobj(wbits=31).decompress(raw, limit)
+            size = max(size, len(raw))
+    except FileNotFoundError:
+        return None
+    except (OSError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        problem = f"Cannot read {storable(os.fspath(path))}: {cause}."
+        return Fetched(locator, b"", Extent.WHOLE, 0, error=problem)
+    raw = without_envelope(as_clean_text(raw))
+    if extent is Extent.HEADERS:
+        return Fetched(locator, raw[: header_end(raw)], extent, size, status.st_mtime)
+    return Fetched(locator, raw, Extent.WHOLE, size, status.st_mtime)
+
+
+def read_up_to(file: BinaryIO, count: int) -> bytes:
+    """An unbuffered read may come back short before the end, on a network disk."""
+    data = file.read(count)
+    while len(data) < count and (more := file.read(count - len(data))):
+        data += more
+    return data

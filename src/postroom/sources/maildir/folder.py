@@ -1,0 +1,121 @@
+"""Scanning and reading one Maildir while other programs rename its files."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from postroom.model.mailbox import Entry
+from postroom.model.message import Extent
+from postroom.model.reading import Checkpoint, Fetched, Scan
+from postroom.sources.eml.files import Stamp, fetch_file, stamp_of, storable
+from postroom.sources.maildir import names
+from postroom.sources.maildir.reader import Known
+
+EPOCH = "maildir"
+_MOST_LISTINGS = 5
+# Up to this many messages, trying their likely names beats listing a large folder.
+_MOST_GUESSED = 20
+
+
+class Maildir:
+    kind = "maildir"
+
+    def __init__(self, path: Path, delimiters: str = names.DELIMITERS) -> None:
+        self.path = path
+        self._delimiters = delimiters
+        self._files: dict[str, str] = {}  # locator -> "cur/name", as last listed
+
+    def epoch(self) -> str:
+        return EPOCH
+
+    def stamp(self) -> Stamp:
+        return stamp_of(self.path / name for name in ("new", "cur", names.KEYWORDS_FILE))
+
+    def scan(self, since: Checkpoint, known: Known) -> Scan:
+        stamp = self.stamp()
+        checkpoint = Checkpoint(EPOCH, stamp.text if stamp.is_settled else "")
+        if since == (EPOCH, stamp.text):
+            return Scan(since)
+        return self.compare(checkpoint, known if since.epoch in ("", EPOCH) else dict)
+
+    def compare(
+        self,
+        checkpoint: Checkpoint,
+        known: Known,
+        uid_of: Callable[[str], int | None] = lambda locator: None,
+    ) -> Scan:
+        """List the folder, and tell how it differs from what is known."""
+        before = known()
+        files = self._list_expecting(before)
+        keywords = names.read_keywords(self.path)
+        meaning = cache(lambda letters: names.flags_and_tags(letters, keywords))
+        entries = []
+        for locator in sorted(files, key=names.delivery_order, reverse=True):
+            flags, tags = meaning(names.split_name(files[locator], self._delimiters)[1])
+            entry = Entry(locator, flags, tags, (), uid_of(locator))
+            if before.get(locator) != entry:
+                entries.append(entry)
+        return Scan(checkpoint, entries, [locator for locator in before if locator not in files])
+
+    def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
+        moved = []
+        for locator in locators:
+            name = self._files.get(locator)
+            fetched = self._read(name, locator, extent) if name else None
+            if not fetched and len(locators) <= _MOST_GUESSED and (name := self._guess(locator)):
+                fetched = self._read(name, locator, extent)
+            if fetched:
+                yield fetched
+            else:
+                moved.append(locator)
+        for _ in range(_MOST_LISTINGS):
+            if not moved:
+                return
+            files = self._list_expecting(moved)
+            listed, moved = [locator for locator in moved if locator in files], []
+            for locator in listed:
+                if fetched := self._read(files[locator], locator, extent):
+                    yield fetched
+                else:
+                    moved.append(locator)
+
+    def _read(self, name: str, locator: str, extent: Extent) -> Fetched | None:
+        return fetch_file(os.path.join(self.path, name), locator, extent)
+
+    def _guess(self, locator: str) -> str | None:
+        if os.path.basename(locator) != locator or not locator.strip("."):
+            return None
+        likely = names.likely_names(locator, self._delimiters)
+        return next((name for name in likely if os.path.exists(f"{self.path}/{name}")), None)
+
+    def _list_expecting(self, expected: Collection[str]) -> dict[str, str]:
+        """A listing can miss a file that is renamed meanwhile, so absence needs confirming."""
+        files = self._list()
+        for _ in range(_MOST_LISTINGS - 1):
+            if all(locator in files for locator in expected):
+                break
+            stamp = self.stamp()
+            files |= self._list()
+            if self.stamp().text == stamp.text:
+                break
+        self._files = files
+        return files
+
+    def _list(self) -> dict[str, str]:
+        files = {}
+        missing = []
+        # Mail moves from new to cur, so this order cannot lose it on the way.
+        for part in ("new", "cur"):
+            try:
+                listed = os.listdir(self.path / part)
+            except FileNotFoundError as error:
+                missing.append(error)
+                continue
+            for name in listed:
+                if not name.startswith("."):
+                    unique = names.split_name(name, self._delimiters)[0]
+                    files[storable(unique)] = f"{part}/{name}"
+        if len(missing) == 2:
+            raise missing[-1]
+        return files

@@ -1,0 +1,118 @@
+"""Which directories are Maildirs, and what their folders are called."""
+
+import base64
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from postroom.sources.eml.files import readable
+
+INBOX = "INBOX"
+MAILDIR_PARTS = ("cur", "new", "tmp")
+_MAX_DEPTH = 64
+_SHIFTED = re.compile(r"&([A-Za-z0-9+,]*)-")
+
+
+class Directory(NamedTuple):
+    path: Path
+    parts: tuple[str, ...]  # the names that lead to it from the root
+    is_maildir: bool
+    files: tuple[str, ...] = ()  # visible ones, sorted; a Maildir's are not mail
+    is_readable: bool = True
+
+
+def is_maildir(path: Path) -> bool:
+    """Archives and version control drop empty directories, so one of the three will do."""
+    if os.path.isdir(path / "cur"):
+        return True
+    if not os.path.isdir(path / "new"):
+        return False
+    return os.path.isdir(path / "tmp") or all(
+        name == "new" or name.startswith((".", "dovecot")) for name in os.listdir(path)
+    )
+
+
+def walk(root: Path) -> Iterator[Directory]:
+    """Each directory that may hold mail, once, however many links lead to it.
+
+    Raises:
+        OSError: the root cannot be listed.
+    """
+    seen: set[str] = set()
+    direct: list[tuple[Path, tuple[str, ...]]] = [(root, ())]
+    # Links wait, so that a folder goes by its own name rather than by an alias.
+    linked: list[tuple[Path, tuple[str, ...]]] = []
+    real_root = Path(os.path.realpath(root))
+    while direct or linked:
+        path, parts = direct.pop() if direct else linked.pop(0)
+        real = os.path.realpath(path)
+        if real in seen or len(parts) > _MAX_DEPTH or Path(real) in real_root.parents:
+            continue
+        seen.add(real)
+        try:
+            with os.scandir(path) as listing:
+                children = sorted(listing, key=lambda child: child.name)
+            maildir = is_maildir(path)
+        except OSError as error:
+            if not parts:
+                raise
+            if not isinstance(error, FileNotFoundError):
+                yield Directory(path, parts, is_maildir=False, is_readable=False)
+            continue
+        files, directories = [], []
+        for child in children:
+            if _is_directory(child):
+                if _may_hold_mail(child, maildir):
+                    place = (Path(child.path), (*parts, child.name))
+                    (linked if child.is_symlink() else directories).append(place)
+            elif not maildir and not child.name.startswith("."):
+                files.append(child.name)
+        direct.extend(reversed(directories))
+        yield Directory(path, parts, maildir, tuple(files))
+
+
+def _is_directory(child: os.DirEntry[str]) -> bool:
+    try:
+        return child.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def _may_hold_mail(child: os.DirEntry[str], in_maildir: bool) -> bool:
+    if child.name in ("lost+found", "__MACOSX") or (in_maildir and child.name in MAILDIR_PARTS):
+        return False
+    if not child.name.startswith(".") or child.name.endswith(".directory"):
+        return True
+    if in_maildir and not os.access(child, os.R_OK | os.X_OK):
+        return True
+    return any(os.path.isdir(os.path.join(child, part)) for part in ("cur", "new"))
+
+
+def folder_name(parts: tuple[str, ...]) -> str:
+    """The folder in a Maildir at these directory names below the root, which is INBOX."""
+    levels = []
+    for part in map(readable, parts):
+        if part.startswith("."):  # Maildir++; KMail keeps a's children in .a.directory
+            levels += [level for level in part.removesuffix(".directory").split(".") if level]
+        else:
+            levels.append(part)
+    return "/".join(map(decode_utf7, levels)) or INBOX
+
+
+def decode_utf7(name: str) -> str:
+    """Decode IMAP's modified UTF-7 (RFC 3501 5.1.3). A name like "R&D-team" stays as it is."""
+    return _SHIFTED.sub(_unshift, name)
+
+
+def _unshift(match: re.Match[str]) -> str:
+    if not match[1]:
+        return "&"
+    try:
+        raw = base64.b64decode(match[1] + "==", b"+,")
+        text = raw.decode("utf-16-be")
+    except ValueError:
+        return match[0]
+    is_canonical = base64.b64encode(raw, b"+,").rstrip(b"=").decode() == match[1]
+    return text if is_canonical and not text.isascii() else match[0]

@@ -1,0 +1,101 @@
+"""One `MailReader` for every kind of folder on disk."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from postroom.model.errors import ConnectionFailed, NotFound, Stale
+from postroom.model.mailbox import Entry, Folder
+from postroom.model.message import Extent
+from postroom.model.reading import Checkpoint, Fetched, Scan
+from postroom.sources.eml.files import storable
+from postroom.sources.roles import with_roles
+
+Known = Callable[[], Mapping[str, Entry]]
+_Named = TypeVar("_Named")
+
+
+class LocalFolder(Protocol):
+    """`MailReader`'s calls, for one folder. Making one does no I/O."""
+
+    kind: str  # for people to read
+
+    @property
+    def path(self) -> Path: ...
+
+    def epoch(self) -> str: ...
+
+    def scan(self, since: Checkpoint, known: Known) -> Scan: ...
+
+    def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]: ...
+
+
+class LocalReader:
+    """Serves the folders that `find` names. `root` is where they lie, for errors."""
+
+    def __init__(
+        self,
+        root: Path,
+        find: Callable[[], Iterable[tuple[str, LocalFolder]]],
+        assign_roles: Callable[[Iterable[Folder]], list[Folder]] = with_roles,
+    ) -> None:
+        self._root = storable(str(root))
+        self._find = find
+        self._assign_roles = assign_roles
+        self._folders: dict[str, LocalFolder] = {}
+
+    def folders(self) -> list[Folder]:
+        return self._assign_roles(Folder(name) for name in self._list())
+
+    def scan(self, folder: str, since: Checkpoint, known: Known) -> Scan:
+        scan = self.folder(folder).scan(since, known)
+        labels = [label for label in scan.labels if label.name not in self._folders]
+        return scan._replace(labels=labels) if scan.labels else scan
+
+    def fetch(
+        self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
+    ) -> Iterator[Fetched]:
+        found = self.folder(folder)
+        if found.epoch() != epoch:
+            raise Stale(f"{folder} was renumbered since it was listed.", hint="Call sync_mail.")
+        return found.fetch(locators, extent)
+
+    def close(self) -> None:
+        self._folders = {}
+
+    def folder(self, name: str) -> LocalFolder:
+        found = self._folders.get(name)
+        if found is None or not found.path.exists():
+            found = self._list().get(name)
+        if found is None:
+            raise NotFound(f"There is no folder {name} in {self._root}.", hint="Call sync_mail.")
+        return found
+
+    def _list(self) -> dict[str, LocalFolder]:
+        hint = "Check that its disk is mounted and that it has not been moved."
+        try:
+            folders = uniquely_named(self._find())
+        except OSError as error:
+            where = storable(str(error.filename or self._root))
+            raise ConnectionFailed(f"Cannot read {where}: {error.strerror}.", hint=hint) from error
+        if not folders:  # an unmounted disk leaves an empty directory
+            raise ConnectionFailed(f"There is no mail in {self._root} any more.", hint=hint)
+        # Folders remember what they have listed, so keep those that are still the same.
+        for name, old in self._folders.items():
+            new = folders.get(name)
+            if new and type(new) is type(old) and new.path == old.path:
+                folders[name] = old
+        self._folders = folders
+        return folders
+
+
+def uniquely_named(found: Iterable[tuple[str, _Named]]) -> dict[str, _Named]:
+    """A second "Sent" becomes "Sent (2)"."""
+    named: dict[str, _Named] = {}
+    for wanted, value in found:
+        name, count = wanted, 1
+        while name in named:
+            count += 1
+            name = f"{wanted} ({count})"
+        named[name] = value
+    return named

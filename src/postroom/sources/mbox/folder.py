@@ -1,0 +1,177 @@
+"""Scanning and reading one mbox, which other programs append to and rewrite."""
+
+import contextlib
+import io
+import itertools
+import json
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from postroom.model.errors import LimitExceeded
+from postroom.model.mailbox import Entry, Folder
+from postroom.model.message import Extent
+from postroom.model.reading import Checkpoint, Fetched, Scan
+from postroom.sources.eml import files
+from postroom.sources.maildir.reader import Known
+from postroom.sources.mbox.splitting import Window, split, unescape
+from postroom.sources.mbox.status import read_status
+from postroom.sources.roles import with_roles
+
+EPOCH = "mbox"
+_LOCATOR = re.compile(r"(\d+)\+(\d+):[0-9a-f]{8}")
+_ENVELOPE_DATE = re.compile(
+    rb"From [^\n]* (\w{3}) +(\d\d?) (\d\d):(\d\d)(?::(\d\d))? (?:([+-]\d{4}) |[A-Z]+ )?(\d{4})"
+)
+_MONTHS = b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
+
+
+class _Cursor(NamedTuple):
+    stamp: str = ""  # empty if the file was too fresh to trust its time
+    inode: int = 0
+    size: int = 0
+    # Messages that an append leaves as they are. The scan resumes at the last, since it
+    # may have been half written.
+    witnesses: Sequence[str] = ()
+    is_edited_in_place: bool = False
+    labels: Sequence[str] = ()
+
+
+class Mbox:
+    kind = "mbox"
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._needs_rescan = False
+
+    def epoch(self) -> str:
+        return EPOCH
+
+    def scan(self, since: Checkpoint, known: Known) -> Scan:
+        last = _read_cursor(since)
+        stamp = files.stamp_of([self.path])
+        if stamp.text == last.stamp and not self._needs_rescan:
+            return Scan(since, labels=_as_folders(last.labels))
+        before = known() if since.epoch in ("", EPOCH) else {}
+        inode = self.path.stat().st_ino
+        with _window(self.path) as window:
+            is_append = (
+                not self._needs_rescan
+                and inode == last.inode
+                and window.size > last.size
+                and all(_is_intact(window, locator) for locator in last.witnesses)
+                and (not last.is_edited_in_place or all(_is_intact(window, at) for at in before))
+            )
+            start = _place(last.witnesses[-1])[0] if is_append and last.witnesses else 0
+            entries, cursor = _read_entries(window, start, last if start else _Cursor())
+        self._needs_rescan = False
+        cursor = cursor._replace(stamp=stamp.text if stamp.is_settled else "", inode=inode)
+        present = {entry.locator for entry in entries}
+        return Scan(
+            Checkpoint(EPOCH, json.dumps(cursor)),
+            [entry for entry in reversed(entries) if before.get(entry.locator) != entry],
+            [at for at in before if at not in present and _place(at)[0] >= start],
+            _as_folders(cursor.labels),
+        )
+
+    def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
+        is_headers = extent is Extent.HEADERS
+        limit = files.MAX_HEADER_BYTES if is_headers else files.MAX_MESSAGE_BYTES
+        with _window(self.path) as window:
+            for locator in locators:
+                offset, length = _place(locator)
+                stored = window.read(offset, min(length, limit))
+                # Check the very bytes that we hand on: the file may be changing under us.
+                head = Window(io.BytesIO(stored)).head(0, length)
+                if _locator(offset, length, head) != locator or offset + length > window.size:
+                    self._needs_rescan = True
+                    continue
+                raw = unescape(files.without_envelope(stored))
+                size = length - (len(stored) - len(raw))
+                if is_headers:
+                    raw = raw[: files.header_end(raw)]
+                held = Extent.HEADERS if is_headers else Extent.WHOLE
+                yield Fetched(locator, raw, held, size, _arrival(head))
+
+
+def holds_one_message(path: Path) -> bool:
+    with _window(path) as window:
+        return len(list(itertools.islice(split(window), 2))) == 1
+
+
+def _read_entries(window: Window, start: int, earlier: _Cursor) -> tuple[list[Entry], _Cursor]:
+    entries = []
+    labels = set(earlier.labels)
+    is_edited_in_place = earlier.is_edited_in_place
+    first = resume = ""
+    is_cut_short = False
+    for span in split(window, start):
+        locator = _locator(span.offset, span.length, span.head)
+        first = first or locator
+        if not is_cut_short:
+            resume, is_cut_short = locator, span.is_cut_short
+        status = read_status(span.headers)
+        is_edited_in_place |= status.is_edited_in_place
+        if not status.is_folder_data:
+            labels.update(status.labels)
+            entries.append(Entry(locator, status.flags, status.tags, status.labels))
+    witnesses = [earlier.witnesses[0] if earlier.witnesses else first, resume] if first else []
+    return entries, _Cursor("", 0, window.size, witnesses, is_edited_in_place, sorted(labels))
+
+
+@contextlib.contextmanager
+def _window(path: Path) -> Iterator[Window]:
+    with files.open_regular(path) as file:
+        window = Window(file)
+        start = window.read(0, 2000)
+        if files.wide_encoding(start) or files.has_bare_returns(start):
+            if window.size > files.MAX_MESSAGE_BYTES:
+                raise LimitExceeded(
+                    f"{files.storable(str(path))} is in UTF-16 or has bare CR line ends, "
+                    "and is over 256 MiB.",
+                    hint="Convert it to UTF-8 with LF line ends.",
+                )
+            window = Window(io.BytesIO(files.as_clean_text(window.read(0, window.size))))
+        yield window
+
+
+def _locator(offset: int, length: int, head: bytes) -> str:
+    return f"{offset}+{length}:{zlib.crc32(head):08x}"
+
+
+def _place(locator: str) -> tuple[int, int]:
+    found = _LOCATOR.fullmatch(locator)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
+
+
+def _is_intact(window: Window, locator: str) -> bool:
+    offset, length = _place(locator)
+    return _locator(offset, length, window.head(offset, length)) == locator
+
+
+def _read_cursor(since: Checkpoint) -> _Cursor:
+    try:
+        return _Cursor(*json.loads(since.cursor)) if since.epoch == EPOCH else _Cursor()
+    except (TypeError, ValueError):
+        return _Cursor()
+
+
+def _as_folders(labels: Sequence[str]) -> list[Folder]:
+    return with_roles(Folder(label, is_label=True) for label in labels)
+
+
+def _arrival(head: bytes) -> float | None:
+    """The time on the "From " line, which is UTC unless it says otherwise (RFC 4155)."""
+    found = _ENVELOPE_DATE.match(head)
+    if not found:
+        return None
+    day, hour, minute, second, zone, year = (int(part or 0) for part in found.groups()[1:])
+    try:
+        written = datetime(year, _MONTHS.index(found[1]) + 1, day, hour, minute, second, tzinfo=UTC)
+    except ValueError:
+        return None
+    hours, minutes = divmod(abs(zone), 100)
+    return written.timestamp() - (hours * 3600 + minutes * 60) * (-1 if zone < 0 else 1)

@@ -1,0 +1,1 @@
+"""The Maildirs that mbsync keeps, found through its own configuration."""
