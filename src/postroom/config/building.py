@@ -1,0 +1,63 @@
+"""Checked values to settings: the defaults and rules that involve more than one key."""
+
+import ipaddress
+from dataclasses import replace
+
+from postroom.config.kinds import Spot
+from postroom.config.settings import AccountSettings, Endpoint, Login, Settings
+from postroom.config.tables import Values
+
+
+def build_endpoint(default_ports: dict[str, int], values: Values, spot: Spot) -> Endpoint:
+    allow_plaintext = values.pop("allow_plaintext")
+    values.setdefault("port", default_ports[values["security"]])
+    endpoint = Endpoint(**values)
+    is_local = _is_loopback(endpoint.connect_host or endpoint.host)
+    if endpoint.security == "none" and not (is_local or allow_plaintext):
+        raise spot.under("security").error(
+            'is "none", which would send the password unencrypted to another machine',
+            'Use "tls" or "starttls", or add allow_plaintext = true beside it.',
+        )
+    return endpoint
+
+
+def build_account(values: Values, spot: Spot) -> AccountSettings:
+    """The name is left for `build_settings` to fill in."""
+    if "imap" in values and "path" in values:
+        raise spot.error("has both imap and path", "Keep one, or make them two accounts.")
+    has_server = "imap" in values or "smtp" in values
+    user = values.pop("user", "")
+    password = values.pop("password", None) or None
+    command = values.pop("password_command", None) or None
+    if user or password or command or has_server:
+        values["login"] = Login(user or values.get("email", ""), password, command)
+    if "imap" in values and not values["login"].user:
+        raise spot.under("email").error("is missing", "To log in, set email or user.")
+    return AccountSettings(name="", **values)
+
+
+def build_settings(values: Values, spot: Spot) -> Settings:
+    named = values.pop("accounts", {})
+    accounts = tuple(replace(account, name=name) for name, account in named.items())
+    _check_names_differ(accounts, spot.under("accounts"))
+    values.setdefault("discover", not any(account.imap or account.path for account in accounts))
+    return Settings(accounts=accounts, **values)
+
+
+def _check_names_differ(accounts: tuple[AccountSettings, ...], spot: Spot) -> None:
+    owners: dict[str, str] = {}
+    for account in accounts:
+        for name in (account.name, *account.aliases):
+            owner = owners.setdefault(name.casefold(), account.name)
+            if owner != account.name:
+                raise spot.under(account.name).error(
+                    f"shares a name or alias with {spot.under(owner).key}",
+                    "Names are matched in any case. Rename one of them.",
+                )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"

@@ -1,0 +1,95 @@
+"""Every key of config.toml, declared once. The checks, the schema and the manual come from here.
+
+To add a key, add it here and give the class in settings.py a field of the same name.
+"""
+
+from functools import partial
+
+from postroom.config.building import build_account, build_endpoint, build_settings
+from postroom.config.kinds import Boolean, Choice, Command, FilePath, ListOf, Number, String
+from postroom.config.settings import Identity
+from postroom.config.tables import Key, Named, Table
+
+TEXT = String()
+NAME = String(pattern=r"\S", expected="text in quotes, and not blank")
+SECRET = String(verbatim=True)
+ADDRESS = String("address", r"^\s*[^\s<>,]+@[^\s<>@,]+\s*$", 'an address like "ada@example.org"')
+HOST = String(
+    "host",
+    r"^\s*([^\s/:@]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*(%\w+)?)\s*$",
+    "a host name or IP address in quotes, without a scheme or port",
+)
+PATH = FilePath()
+BOOLEAN = Boolean()
+PORT = Number(1, 65_535, whole=True)
+SECONDS = Number(0.01, 86_400)
+MEGABYTES = Number(0, 1_000_000, whole=True)
+
+# fmt: off
+_ENDPOINT_KEYS = (
+    Key("host", HOST, "The server's name or address.", required=True),
+    Key("port", PORT,
+        "By default 993 for IMAP with TLS, else 143; for SMTP 465, 587 with STARTTLS, else 25."),
+    Key("security", Choice("tls", "starttls", "none"),
+        "How the connection is encrypted. Certificates are always verified.", "tls"),
+    Key("allow_plaintext", BOOLEAN,
+        'Permits `security = "none"` to a host other than this machine.', False),
+    Key("ca_file", PATH, "A PEM file of certificates to trust."),
+    Key("server_name", HOST, "The name on the certificate, where it is not `host`."),
+    Key("connect_host", HOST, "Where to connect instead of `host`, as through a tunnel."),
+    Key("connect_port", PORT, "Where to connect instead of `port`."),
+    Key("timeout", SECONDS, "Seconds to wait for the server.", 30),
+)
+_IMAP = Table("`imap` or `smtp`", _ENDPOINT_KEYS,
+              partial(build_endpoint, {"tls": 993, "starttls": 143, "none": 143}))
+_SMTP = Table(_IMAP.title, _ENDPOINT_KEYS,
+              partial(build_endpoint, {"tls": 465, "starttls": 587, "none": 25}))
+
+_IDENTITY_EMAIL = Key("email", ADDRESS, "The address.", required=True)
+_IDENTITY = Table("`identities`", (
+    _IDENTITY_EMAIL,
+    Key("name", TEXT, "The name shown beside it."),
+    Key("reply_to", ADDRESS, "Where replies should go."),
+    Key("signature", TEXT, "Its signature."),
+), lambda values, _: Identity(**values), shorthand=_IDENTITY_EMAIL)
+
+_FOLDERS = Table("`folders`", (
+    Key("sent", NAME, "The folder for sent mail."),
+    Key("drafts", NAME, "The folder for drafts."),
+    Key("trash", NAME, "The folder for deleted mail."),
+    Key("junk", NAME, "The folder for spam."),
+    Key("archive", NAME, "The folder for archived mail."),
+), lambda values, _: tuple(values.items()))
+
+_ACCOUNT = Table("`[accounts.NAME]`", (
+    Key("email", ADDRESS, "Your address on this account."),
+    Key("aliases", ListOf(NAME), "Other names for the account."),
+    Key("identities", ListOf(_IDENTITY), "Your other addresses, which also count as `me`."),
+    Key("path", PATH, "Mail on disk: anything that `--mail` opens."),
+    Key("imap", _IMAP, "The server to read mail from."),
+    Key("smtp", _SMTP, "The server to send mail through."),
+    Key("user", NAME, "The login name, where it is not `email`."),
+    Key("password", SECRET, "The password, best as `${VARIABLE}`."),
+    Key("password_command", Command(),
+        "Prints the password on its first line. Text goes to the shell; a list is run as it is."),
+    Key("folders", _FOLDERS, "Folder names by role, where detection gets them wrong."),
+    Key("exclude_folders", ListOf(NAME), "Folders to leave out: names, roles or globs."),
+    Key("cache", Choice("text", "headers"), "How much of each message is cached.", "text"),
+    Key("daily_download_mb", MEGABYTES, "The most to download in a day, in megabytes."),
+    Key("poll_seconds", SECONDS, "Seconds between checks for new mail.", 60),
+    Key("sync_timeout", SECONDS, "Seconds that one run of mbsync may take.", 300),
+    Key("send", Choice("review", "direct", "off"),
+        "Whether outgoing mail waits for your approval, goes at once or is refused.", "review"),
+    Key("read_only", BOOLEAN, "Forbids every change to the account.", False),
+), build_account)
+
+CONFIG = Table("Top level", (
+    Key("accounts", Named(_ACCOUNT), "Your mail accounts."),
+    Key("discover", BOOLEAN,
+        "Adds the accounts found in other programs' configuration. "
+        "By default true until an account here has `imap` or `path`."),
+    Key("default_account", NAME, "The account that sends when none is named."),
+    Key("attachment_dirs", ListOf(PATH), "The only folders that files are attached from."),
+    Key("download_dir", PATH, "The only folder that files are saved to.", "~/Downloads/postroom"),
+), build_settings)
+# fmt: on

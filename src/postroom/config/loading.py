@@ -1,0 +1,91 @@
+"""Reading config.toml, however an editor saved it."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+from postroom.config.keys import CONFIG
+from postroom.config.kinds import BACKSLASH_HINT, Spot
+from postroom.config.settings import Settings
+from postroom.model.errors import ConfigError
+
+MAX_BYTES = 1024 * 1024
+
+
+def load_settings(path: Path, *, required: bool) -> Settings:
+    """A missing file gives the defaults, unless it is `required`.
+
+    Raises:
+        ConfigError: names the file and the key or line, and quotes no value.
+    """
+    text = _decode(_read(path, required), path)
+    settings: Settings = CONFIG.read(_parse(text, path), Spot(path))
+    return settings
+
+
+def _read(path: Path, required: bool) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        if required:
+            raise ConfigError(f"{path}: there is no such configuration file.") from None
+        return b""
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise ConfigError(
+            f"{path}: is over 1 MB, too large for a configuration file.",
+            hint="To open a mailbox, use --mail.",
+        )
+    return data
+
+
+def _decode(data: bytes, path: Path) -> str:
+    try:
+        # Like JSON, TOML starts with ASCII, so its first bytes tell UTF-8, -16 and -32 apart.
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            f"{path}: line {line} is not valid {error.encoding.upper()}.",
+            hint="Save the file as UTF-8.",
+        ) from None
+    # Editors and concatenation leave byte order marks and DOS end-of-file marks behind.
+    return re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "").rstrip("\x1a\x00")
+
+
+def _parse(text: str, path: Path) -> dict[str, object]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        complaint = str(error)
+    except (RecursionError, ValueError):
+        complaint = "A value is too long or too deeply nested"
+    # Raised out here, since the parser's exception may hold the whole file.
+    raise _syntax_error(complaint, text, path)
+
+
+def _syntax_error(complaint: str, text: str, path: Path) -> ConfigError:
+    lines = text.rstrip().split("\n")
+    position = re.search(r"\(at line (\d+), column \d+\)$", complaint)
+    number = min(int(position[1]), len(lines)) if position else len(lines)
+    line = lines[number - 1]
+    where = f"line {number}" if position else "the end of the file"
+    key = line.partition("=")[0].strip()
+    if any(key in table.names() for table in CONFIG.walk()):
+        where += f" ({key})"
+    reason = re.sub(r" \(at [^()]*\)$", "", complaint)
+    reason = re.sub(r"(?<=character) .*", "", reason)  # it may be part of a password
+    return ConfigError(f"{path}: invalid TOML at {where}: {reason}.", hint=_syntax_hint(line))
+
+
+def _syntax_hint(line: str) -> str:
+    if re.search(r'"[^"]*\\', line):
+        return BACKSLASH_HINT
+    if re.search("[“”„‘’]", line):
+        return 'Replace the curly quotation marks with straight ones (").'
+    if re.search(r"[^\S \t]|\u200b", line):
+        return "The line holds a no-break or other special space. Type a plain one."
+    return 'Write each key once, as key = "text", key = 5 or key = true.'

@@ -1,0 +1,90 @@
+"""Finding a password at the moment it is needed."""
+
+import os
+import subprocess
+import sys
+
+from postroom.config.settings import Login
+from postroom.config.variables import UnsetVariable, expand_variables
+from postroom.model.errors import AuthFailed
+from postroom.system.processes import run_command
+
+COMMAND_SECONDS = 60.0
+KEYRING_SERVICE = "postroom"
+
+
+class _NoPassword(Exception):
+    """Says why one place had none. Never holds a command or what it printed."""
+
+
+def find_password(login: Login, account: str) -> str:
+    """From `password`, then `password_command`; with neither set, from the keyring.
+
+    Raises:
+        AuthFailed: says what was tried.
+    """
+    tried = []
+    if login.password:
+        try:
+            if password := expand_variables(login.password):
+                return password
+            # Only variables can expand to nothing, so this shows no secret.
+            tried.append(f"{login.password} is empty")
+        except UnsetVariable as unset:
+            tried.append(str(unset))
+    try:
+        if login.password_command:
+            return _from_command(login.password_command)
+        if not login.password:
+            return _from_keyring([name for name in dict.fromkeys((login.user, account)) if name])
+    except (_NoPassword, UnsetVariable) as failure:
+        tried.append(str(failure))
+    raise AuthFailed(
+        f"No password for account {account}: {'; '.join(tried)}.",
+        hint="Check the account's password or password_command. Without either, store it with: "
+        f"keyring set {KEYRING_SERVICE} {login.user or account}",
+    )
+
+
+def _from_command(command: str | tuple[str, ...]) -> str:
+    if not isinstance(command, str):
+        command = tuple(os.path.expanduser(expand_variables(argument)) for argument in command)
+    elif sys.platform == "win32":  # any other shell expands ${NAME} itself
+        command = expand_variables(command)
+    try:
+        finished = run_command(command, COMMAND_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise _NoPassword(f"password_command took over {COMMAND_SECONDS:g} seconds") from None
+    except OSError as error:
+        raise _NoPassword(f"password_command could not start ({error.strerror})") from None
+    except ValueError:
+        raise _NoPassword("password_command holds a character that no command can") from None
+    if finished.returncode:
+        raise _NoPassword(f"password_command exited with status {finished.returncode}")
+    first_line = finished.stdout.partition(b"\n")[0].removesuffix(b"\r")
+    try:
+        password = first_line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise _NoPassword("password_command printed something other than UTF-8") from None
+    if not password:
+        raise _NoPassword("password_command printed nothing on its first line")
+    return password
+
+
+def _from_keyring(names: list[str]) -> str:
+    import keyring
+    from keyring.errors import NoKeyringError
+
+    for name in names:
+        try:
+            password = keyring.get_password(KEYRING_SERVICE, name)
+        except NoKeyringError:
+            raise _NoPassword("none is configured, and this system has no keyring") from None
+        except Exception as error:  # each backend has errors of its own
+            raise _NoPassword(f"the keyring could not be read ({type(error).__name__})") from None
+        if password:
+            return password
+    raise _NoPassword(
+        f"none is configured, and the keyring has none for {' or '.join(names)} "
+        f"under the service {KEYRING_SERVICE}"
+    )
