@@ -1,0 +1,101 @@
+"""One logged-in connection, and what it knows of its server and its open folder."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from postroom.model.errors import ConnectionFailed, NotFound, ProtocolError, Stale
+from postroom.sources.imap import responses
+from postroom.sources.imap.errors import Refused
+from postroom.sources.imap.quirks import is_throttled, quirks_of
+from postroom.sources.imap.responses import Untagged, printable, quote
+from postroom.version import __version__
+
+if TYPE_CHECKING:
+    from postroom.sources.imap.wire import Wire
+
+
+class FolderState(NamedTuple):
+    """A folder at the moment it was opened."""
+
+    epoch: str
+    messages: int
+    next_uid: int  # 0 if the server does not say
+    modseq: int  # 0 without CONDSTORE (RFC 7162)
+
+
+class Connection:
+    """For one thread at a time; the pool sees to that."""
+
+    def __init__(self, wire: "Wire", host: str) -> None:
+        self.wire = wire
+        self.capabilities = capabilities_of(wire)
+        self.quirks = quirks_of(host, self.capabilities)
+        self.folder: bytes | None = None
+        self.state: FolderState | None = None
+        self.expunged = 0  # since the folder was opened
+        self.server_id = self._identify()
+
+    def run(self, name: str, *arguments: bytes, literal: bytes | None = None) -> Untagged:
+        try:
+            untagged = self.wire.run(name, *arguments, literal=literal)
+        except Refused as refusal:
+            if is_throttled(refusal.reason):
+                raise ConnectionFailed(
+                    f"The server is rationing requests: {refusal.reason}", hint="Try again later."
+                ) from None
+            raise
+        self.expunged += len(untagged.get("EXPUNGE", ()))
+        return untagged
+
+    def ask(self, capability: str, name: str, *arguments: bytes) -> Untagged:
+        """Run a command that we can do without. Empty if it is not offered, or refused."""
+        try:
+            return self.run(name, *arguments) if capability in self.capabilities else {}
+        except Refused:
+            return {}
+
+    def examine(self, folder: bytes, epoch: str | None = None) -> FolderState:
+        """Open a folder afresh, read-only. Raises `Stale` if it is not in the `epoch` given."""
+        self.folder = self.state = None
+        condstore = "CONDSTORE" in self.capabilities
+        try:
+            untagged = self.run("EXAMINE", quote(folder), *[b"(CONDSTORE)"] * condstore)
+        except Refused as refusal:
+            if "[NONEXISTENT]" in refusal.reason.upper() or "doesn't exist" in refusal.reason:
+                raise NotFound(f"The server has no folder {printable(folder)}.") from None
+            raise
+        validity = responses.number(untagged, "UIDVALIDITY")
+        count = responses.number(untagged, "EXISTS")
+        if validity is None or count is None:
+            raise ProtocolError(f"The server gave no UIDVALIDITY or size for {printable(folder)}.")
+        next_uid = responses.number(untagged, "UIDNEXT") or 0
+        modseq = (responses.number(untagged, "HIGHESTMODSEQ") or 0) if condstore else 0
+        self.folder, self.expunged = folder, 0
+        self.state = FolderState(str(validity), count, next_uid, modseq)
+        if epoch is not None and epoch != self.state.epoch:
+            raise Stale(
+                f"The server has renumbered the folder {printable(folder)}.",
+                hint="Call sync_mail, then try again.",
+            )
+        return self.state
+
+    def has_open(self, folder: bytes, epoch: str, uid: int) -> bool:
+        """Whether the folder is open, and was opened late enough to show this UID."""
+        state = self.state
+        return bool(
+            self.folder == folder and state and state.epoch == epoch and uid < state.next_uid
+        )
+
+    def _identify(self) -> dict[str, str]:
+        # RFC 2971. NetEase opens no folder for a client that has not named itself.
+        ours = b'("name" "postroom" "version" %s)' % quote(__version__.encode())
+        fields: tuple[Any, ...] = ()
+        match responses.parsed(self.ask("ID", "ID", ours).get("ID", ())):
+            case [(tuple(fields),)]:
+                pass
+        pairs = zip(fields[::2], fields[1::2], strict=False)
+        return {printable(name): printable(value) for name, value in pairs if value is not None}
+
+
+def capabilities_of(wire: "Wire") -> frozenset[str]:
+    """Asked anew each time, since STARTTLS and logging in both change them."""
+    return frozenset(word.upper() for word in responses.words(wire.run("CAPABILITY"), "CAPABILITY"))

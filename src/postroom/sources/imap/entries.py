@@ -1,0 +1,104 @@
+"""Turns a folder's flags, keywords and Gmail labels into entries."""
+
+import zlib
+from collections.abc import Iterable
+
+from postroom.model.mailbox import Entry, Flag, Folder, Role
+from postroom.sources.imap import responses
+from postroom.sources.imap.connection import Connection
+from postroom.sources.imap.folders import FolderMap, decode_name
+
+_FLAGS = {
+    b"\\seen": Flag.SEEN,
+    b"\\flagged": Flag.FLAGGED,
+    b"\\answered": Flag.ANSWERED,
+    b"\\draft": Flag.DRAFT,
+    b"\\deleted": Flag.DELETED,
+    b"$forwarded": Flag.FORWARDED,
+}
+# Notes that servers and clients make for themselves. No owner chose them.
+_HOUSEKEEPING = frozenset(
+    b"""$hasattachment $hasnoattachment $mdnsent $notjunk $nonjunk notjunk nonjunk junkrecorded
+    $notphishing $ismailinglist $isnotification $canunsubscribe $x-me-annot-2 $mailflagbit0
+    $mailflagbit1 $mailflagbit2""".split()
+)
+_SYSTEM_LABELS = {
+    b"\\inbox": Role.INBOX,
+    b"\\sent": Role.SENT,
+    b"\\draft": Role.DRAFTS,
+    b"\\drafts": Role.DRAFTS,
+    b"\\starred": Role.FLAGGED,
+    b"\\important": Role.IMPORTANT,
+}
+
+_Marks = tuple[int, tuple[str, ...], tuple[str, ...]]
+
+
+class EntryLister:
+    """Lists entries of one folder, which the connection must have open."""
+
+    def __init__(self, folders: FolderMap, folder: Folder) -> None:
+        self._folder = folder
+        self._labelled = folders.uses_labels and folder.role is Role.ALL
+        labels = [label for label in folders.folders if label.is_label and self._labelled]
+        self._by_role = {label.role: label.name for label in labels}
+        self._by_label = {folders.server_names[label.name]: label.name for label in labels}
+        self._taken = folders.by_name
+        # A million messages share a few combinations of flags and labels.
+        self._marks: dict[tuple[bytes, bytes | None], _Marks] = {}
+        self.unlisted_labels: set[str] = set()
+        # Renaming a label changes entries without touching their messages.
+        self.labels_checksum = zlib.crc32(b"\n".join(sorted(self._by_label)))
+
+    def list_uids(self, connection: Connection, uids: bytes, *modifiers: bytes) -> dict[int, Entry]:
+        items = b"(UID FLAGS X-GM-LABELS)" if self._labelled else b"(UID FLAGS)"
+        untagged = connection.run("UID", b"FETCH", uids, items, *modifiers)
+        entries: dict[int, Entry] = {}
+        last_labels: dict[int, bytes] = {}
+        for uid, flags, labels in responses.flag_rows(untagged.get("FETCH", ())):
+            if self._labelled:
+                # A flag change that the server reports unasked comes without labels.
+                labels = last_labels.get(uid) if labels is None else labels
+                if labels is None:
+                    continue
+                last_labels[uid] = labels
+            marks = self._marks.get((flags, labels))
+            if marks is None:
+                marks = self._marks[flags, labels] = self._read_marks(flags, labels)
+            entries[uid] = Entry(str(uid), *marks, uid)
+        return entries
+
+    def in_sync_order(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Newest first, but in All Mail the Inbox and Sent come before the rest."""
+        ordered = sorted(entries, key=lambda entry: entry.uid or 0, reverse=True)
+        if self._labelled:
+            first = {self._by_role.get(Role.INBOX), self._by_role.get(Role.SENT)}
+            ordered.sort(key=lambda entry: first.isdisjoint(entry.shown_in))
+        return ordered
+
+    def _read_marks(self, flag_list: bytes, labels: bytes | None) -> _Marks:
+        flags, tags = 0, set()
+        for word in flag_list.split():
+            if flag := _FLAGS.get(word.lower()):
+                flags |= flag.value
+            elif not word.startswith(b"\\") and word.lower() not in _HOUSEKEEPING:
+                tags.add(decode_name(word))
+        if labels is None or not self._labelled:
+            return flags, tuple(sorted(tags)), ()
+        names = {self._folder.name, *map(self._folder_of, responses.strings(labels))}
+        if flags & Flag.FLAGGED:
+            names.add(self._by_role.get(Role.FLAGGED, ""))
+        return flags, tuple(sorted(tags)), tuple(sorted(names - {""}))
+
+    def _folder_of(self, label: bytes) -> str:
+        if role := _SYSTEM_LABELS.get(label.lower()):
+            return self._by_role.get(role, "")
+        if name := self._by_label.get(label):
+            return name
+        name = decode_name(label)
+        if name in self._taken:
+            return name if self._taken[name].is_label else ""
+        if not name or name.startswith("\\"):
+            return ""
+        self.unlisted_labels.add(name)  # hidden from IMAP, or newer than the folder list
+        return name

@@ -1,0 +1,25 @@
+"""Failures that the IMAP modules tell apart. Callers see only their public codes."""
+
+from postroom.model.errors import ConnectionFailed, ProtocolError
+from postroom.sources.imap.responses import Untagged
+
+
+class Refused(ProtocolError):
+    """The server answered NO or BAD. The connection is still good."""
+
+    def __init__(self, command: str, reason: str, untagged: Untagged) -> None:
+        super().__init__(f"The server refused {command}: {reason}")
+        self.reason = reason
+        self.untagged = untagged  # what it sent before giving up
+
+
+class Dropped(ConnectionFailed):
+    """A working connection ended, so a new one is worth a try."""
+
+
+class Dismissed(Dropped):
+    """The server ended the connection on purpose, with BYE."""
+
+
+class TimedOut(Dropped):
+    """The server fell silent."""

@@ -1,0 +1,127 @@
+"""The server's folders under the names that people see, and the way back."""
+
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+
+from postroom.model.errors import ProtocolError
+from postroom.model.mailbox import Folder, Role
+from postroom.sources.imap import responses
+from postroom.sources.imap.connection import Connection
+from postroom.sources.imap.errors import Refused
+from postroom.sources.imap.responses import Listed
+from postroom.sources.roles import with_roles
+
+INBOX = b"INBOX"
+
+# RFC 6154 and 8457, then XLIST's spellings.
+_ROLES = {
+    b"\\sent": Role.SENT,
+    b"\\drafts": Role.DRAFTS,
+    b"\\trash": Role.TRASH,
+    b"\\junk": Role.JUNK,
+    b"\\archive": Role.ARCHIVE,
+    b"\\all": Role.ALL,
+    b"\\flagged": Role.FLAGGED,
+    b"\\important": Role.IMPORTANT,
+    b"\\spam": Role.JUNK,
+    b"\\allmail": Role.ALL,
+    b"\\starred": Role.FLAGGED,
+}
+_NOT_FOLDERS = {b"\\noselect", b"\\nonexistent"}
+_REAL_IN_GMAIL = (Role.ALL, Role.JUNK, Role.TRASH)
+
+
+class FolderMap:
+    """One listing. `prefix` is where the server keeps personal folders, as b"INBOX."."""
+
+    def __init__(self, listing: Iterable[Listed], prefix: bytes = b"", labels: bool = False):
+        usable = {
+            INBOX if item.name.upper() == INBOX else item.name: item
+            for item in listing
+            if item.name and not item.attributes & _NOT_FOLDERS
+        }
+        usable.setdefault(INBOX, Listed(INBOX, b"/", frozenset()))
+        self.server_names: dict[str, bytes] = {}
+        # Of two that would look alike, the more ordinary one keeps its name.
+        for raw in sorted(usable, key=lambda raw: (raw != INBOX, _is_odd(usable[raw]), raw)):
+            name = wanted = "INBOX" if raw == INBOX else _shown(usable[raw], prefix)
+            copies = 1
+            while name in self.server_names:
+                copies += 1
+                name = f"{wanted} ({copies})"
+            self.server_names[name] = raw
+        folders = [
+            Folder(name, Role.INBOX if raw == INBOX else _role(usable[raw]))
+            for name, raw in self.server_names.items()
+        ]
+        # Where the owner hides All Mail from IMAP, the labels are the only way to the mail.
+        self.uses_labels = labels and any(folder.role is Role.ALL for folder in folders)
+        if self.uses_labels:
+            # No roles from names here: a label called "Trash" is only a label.
+            self.folders = [f._replace(is_label=f.role not in _REAL_IN_GMAIL) for f in folders]
+        else:
+            self.folders = with_roles(folders)
+        self.by_name = {folder.name: folder for folder in self.folders}
+
+
+def list_folders(connection: Connection) -> FolderMap:
+    listing = _list(connection)
+    if not listing:
+        raise ProtocolError("The server listed no folders, not even the Inbox.")
+    if "SPECIAL-USE" not in connection.capabilities:
+        # Only for its attributes: XLIST translates the name of the Inbox.
+        extra = connection.ask("XLIST", "XLIST", b'""', b'"*"').get("XLIST", ())
+        known = {item.name: item.attributes for item in responses.listed_folders(extra)}
+        listing = [
+            item._replace(attributes=item.attributes | known.get(item.name, frozenset()))
+            for item in listing
+        ]
+    return FolderMap(listing, _inbox_prefix(connection, listing), connection.quirks.labels)
+
+
+def decode_name(raw: bytes) -> str:
+    """Modified UTF-7 (RFC 3501 5.1.3). What is not valid as that is shown as it is."""
+    from imapclient import imap_utf7
+
+    try:
+        name = raw.decode()
+    except UnicodeError:
+        name = raw.decode("latin-1")
+    with suppress(ValueError):
+        if imap_utf7.encode(decoded := imap_utf7.decode(raw)) == raw:
+            name = decoded
+    return "".join("\ufffd" if unicodedata.category(c) == "Cc" else c for c in name)
+
+
+def _list(connection: Connection) -> list[Listed]:
+    untagged = None
+    if {"SPECIAL-USE", "LIST-EXTENDED"} <= connection.capabilities:
+        with suppress(Refused):
+            untagged = connection.run("LIST", b'""', b'"*"', b"RETURN (SPECIAL-USE)")
+    untagged = untagged or connection.run("LIST", b'""', b'"*"')
+    return list(responses.listed_folders(untagged.get("LIST", ())))
+
+
+def _inbox_prefix(connection: Connection, listing: list[Listed]) -> bytes:
+    nested = any(item.name.upper().startswith(INBOX + (item.delimiter or b"/")) for item in listing)
+    if nested:
+        match responses.parsed(connection.ask("NAMESPACE", "NAMESPACE").get("NAMESPACE", ())):
+            case [(((bytes(prefix), bytes(delimiter), *_), *_), *_)]:
+                if prefix.upper() == INBOX + delimiter:
+                    return prefix
+    return b""
+
+
+def _shown(item: Listed, prefix: bytes) -> str:
+    below = item.name.removeprefix(prefix)
+    name = decode_name(item.name if below.upper() in (INBOX, b"") else below)
+    return name.replace(decode_name(item.delimiter), "/") if item.delimiter else name
+
+
+def _is_odd(item: Listed) -> bool:
+    return not item.name.isascii() or (item.delimiter != b"/" and b"/" in item.name)
+
+
+def _role(item: Listed) -> Role | None:
+    return next((role for mark, role in _ROLES.items() if mark in item.attributes), None)

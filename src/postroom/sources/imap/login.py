@@ -1,0 +1,126 @@
+"""Opens connections and logs in, without repeating a refused password at once."""
+
+import base64
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from postroom.config.settings import Endpoint
+from postroom.model.errors import AuthFailed, ConnectionFailed, PostroomError
+from postroom.sources.imap.connection import Connection, capabilities_of
+from postroom.sources.imap.errors import Dropped, Refused
+from postroom.sources.imap.quirks import is_busy, quirks_of
+from postroom.sources.imap.responses import printable, quote
+
+if TYPE_CHECKING:
+    from postroom.sources.imap.wire import Wire
+
+# Providers lock an account, and fail2ban an address, after a few refusals in a row.
+FIRST_PAUSE = 120.0
+LONGEST_PAUSE = 3600.0
+
+
+class _Refusal(NamedTuple):
+    password_hash: int
+    message: str
+    hint: str
+    pause: float
+    at: float
+
+
+class Connector:
+    def __init__(self, endpoint: Endpoint, user: str, password: Callable[[], str]) -> None:
+        self._endpoint = endpoint
+        self._user = user
+        self._password = password
+        self._refusal: _Refusal | None = None
+        self._one_at_a_time = threading.Lock()
+
+    def connect(self) -> Connection:
+        with self._one_at_a_time:
+            # Before connecting: a password command may wait for its owner.
+            password = self._password()
+            last = self._refusal
+            if last and last.password_hash != hash(password):
+                last = None
+            if last and time.monotonic() < last.at + last.pause:
+                raise AuthFailed(last.message, hint=last.hint)
+            try:
+                connection = self._open(password)
+            except AuthFailed as error:
+                pause = min(last.pause * 2, LONGEST_PAUSE) if last else FIRST_PAUSE
+                now = time.monotonic()
+                self._refusal = _Refusal(hash(password), error.message, error.hint, pause, now)
+                raise
+            self._refusal = None
+            return connection
+
+    def _open(self, password: str) -> Connection:
+        from postroom.sources.imap.wire import Wire
+
+        wire = None
+        try:
+            wire = Wire(self._endpoint)
+            if wire.state == "NONAUTH":
+                self._log_in(wire, password)
+            wire.state = "SELECTED"  # lets imaplib pass any command; the server is the judge
+            return Connection(wire, self._endpoint.host)
+        except BaseException as error:
+            if wire:
+                wire.shutdown()
+            if not isinstance(error, Dropped | Refused):
+                raise
+            # Not `Dropped` any more: there was no working connection to get back.
+            failure = ConnectionFailed(_without(password, error.message), hint=error.hint)
+        raise failure
+
+    def _log_in(self, wire: "Wire", password: str) -> None:
+        host = self._endpoint.host
+        upgraded = self._endpoint.security == "starttls"
+        offered = capabilities_of(wire) if upgraded else frozenset(wire.capabilities)
+        hint = quirks_of(host, offered).login_hint
+        user, secret = (text.encode(errors="surrogateescape") for text in (self._user, password))
+        can_login, can_plain = "LOGINDISABLED" not in offered, "AUTH=PLAIN" in offered
+        if not (can_login or can_plain):
+            if self._endpoint.security == "none":
+                hint = 'Set security = "starttls" or "tls".'
+            raise AuthFailed(f"{host} accepts no password on this connection.", hint=hint)
+        quotable = all(text.isascii() and text.isprintable() for text in (self._user, password))
+        try:
+            if can_login and quotable:
+                wire.run("LOGIN", quote(user), quote(secret))
+            elif can_plain:
+                wire.run("AUTHENTICATE", b"PLAIN", literal=_Plain(user, secret).answer)
+            else:
+                wire.run("LOGIN", quote(user), literal=secret)
+        except Refused as refusal:
+            reason = _without(password, refusal.reason)
+        else:
+            return
+        # Raised out here, so that no traceback links to the server's unedited words.
+        failure: PostroomError
+        if is_busy(reason):
+            failure = ConnectionFailed(f"{host} is busy: {reason}", hint="Try again later.")
+        else:
+            failure = AuthFailed(f"{host} refused the login of {self._user}: {reason}", hint=hint)
+        raise failure
+
+
+class _Plain:
+    """SASL PLAIN (RFC 4616), which unlike LOGIN is defined for UTF-8."""
+
+    def __init__(self, user: bytes, secret: bytes) -> None:
+        self._answers = [base64.b64encode(b"\0" + user + b"\0" + secret)]
+
+    def answer(self, challenge: bytes) -> bytes:
+        return self._answers.pop() if self._answers else b"*"
+
+
+def _without(password: str, text: str) -> str:
+    """Some servers repeat the command that they refuse."""
+    escaped = password.replace("\\", "\\\\").replace('"', '\\"')
+    for form in (escaped, password, repr(escaped)[1:-1]):
+        if shown := printable(form):
+            text = text.replace(shown, "***")
+    return text

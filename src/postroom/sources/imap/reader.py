@@ -1,0 +1,111 @@
+"""`MailReader` and `MailServer` for an IMAP account."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from postroom.model.errors import NotFound
+from postroom.model.mailbox import Entry, Folder
+from postroom.model.message import Extent
+from postroom.model.reading import Checkpoint, Fetched, Scan
+from postroom.sources.imap import responses
+from postroom.sources.imap.connection import Connection
+from postroom.sources.imap.entries import EntryLister
+from postroom.sources.imap.fetch import Download
+from postroom.sources.imap.folders import FolderMap, list_folders
+from postroom.sources.imap.idle import InboxWatch
+from postroom.sources.imap.pool import Pool
+from postroom.sources.imap.queries import describe_server, search_text
+from postroom.sources.imap.quirks import Quirks
+from postroom.sources.imap.scan import scan_folder
+
+_MAX_UID = 2**32 - 1
+
+
+class ImapReader:
+    def __init__(self, connect: Callable[[], Connection]) -> None:
+        self._connect = connect
+        self._quirks = Quirks()
+        self._folder_map: FolderMap | None = None
+        self.pool = Pool(self._connect_and_note)
+        self._watch = InboxWatch(self.pool)
+
+    def folders(self) -> list[Folder]:
+        return list(self._list_folders().folders)
+
+    def scan(
+        self, folder: str, since: Checkpoint, known: Callable[[], Mapping[str, Entry]]
+    ) -> Scan:
+        folders = self.folder_map(folder)
+        if folders.by_name[folder].is_label:
+            return Scan(since)
+        server_name = folders.server_names[folder]
+
+        def compare(connection: Connection) -> Scan:
+            state = connection.examine(server_name)
+            lister = EntryLister(folders, folders.by_name[folder])
+            scan = scan_folder(connection, state, lister, since, known)
+            self._watch.note_scan(server_name, state)
+            return scan
+
+        return self.pool.read(compare)
+
+    def fetch(
+        self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
+    ) -> Iterator[Fetched]:
+        numbers = (int(text) for text in locators if text.isascii() and text.isdigit())
+        uids = [uid for uid in dict.fromkeys(numbers) if 0 < uid <= _MAX_UID]
+        server_name = self.folder_map(folder).server_names[folder]
+        yield from Download(self.pool, server_name, epoch).messages(uids, extent)
+
+    def search(self, folder: str, epoch: str, text: str) -> list[Entry]:
+        folders = self.folder_map(folder)
+
+        def find(connection: Connection) -> list[Entry]:
+            # A folder that was never scanned has no epoch to check.
+            connection.examine(folders.server_names[folder], epoch or None)
+            uids = search_text(connection, text)
+            lister = EntryLister(folders, folders.by_name[folder])
+            listed: dict[int, Entry] = {}
+            for uid_set in responses.uid_sets(uids):
+                listed |= lister.list_uids(connection, uid_set)
+            return [listed[uid] for uid in reversed(uids) if uid in listed]
+
+        return self.pool.read(find)
+
+    def wait_for_change(self, timeout: float, stop: threading.Event) -> bool:
+        return self._watch.wait(timeout, stop)
+
+    def describe(self) -> dict[str, Any]:
+        def check(connection: Connection) -> dict[str, Any]:
+            connection.run("NOOP")  # a spare connection may have died unnoticed
+            return describe_server(connection)
+
+        return self.pool.read(check)
+
+    def daily_allowance(self) -> int | None:
+        return self._quirks.daily_allowance
+
+    def close(self) -> None:
+        self.pool.close()
+        self._watch.close()
+
+    def folder_map(self, having: str) -> FolderMap:
+        """The latest listing, or a new one if that lacks the folder."""
+        folders = self._folder_map
+        if not folders or having not in folders.by_name:
+            folders = self._list_folders()
+        if having not in folders.by_name:
+            raise NotFound(
+                f"The server has no folder {having}.", hint="list_accounts shows the folders."
+            )
+        return folders
+
+    def _list_folders(self) -> FolderMap:
+        self._folder_map = folders = self.pool.read(list_folders)
+        return folders
+
+    def _connect_and_note(self) -> Connection:
+        connection = self._connect()
+        self._quirks = connection.quirks
+        return connection

@@ -1,0 +1,187 @@
+"""Reads what imaplib collected, and writes arguments. No I/O."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta, timezone
+from typing import Any, NamedTuple, TypeAlias
+
+from postroom.model.errors import ProtocolError
+
+# A line, or the part of one that leads up to a literal, with that literal.
+Piece: TypeAlias = bytes | tuple[bytes, bytes]
+# By the name of the response ("FETCH") or of its code ("UIDNEXT").
+Untagged: TypeAlias = dict[str, list[Piece]]
+
+_QUOTED = rb'"(?:[^"\\]|\\.)*"'
+_STRING = re.compile(_QUOTED + rb"|\S+", re.DOTALL)
+_LIST = re.compile(rb"\(([^)]*)\) +(%s|\S+) +(.*)" % _QUOTED, re.DOTALL)
+_USUAL_FLAGS = re.compile(rb"\d+ \(UID (\d+) FLAGS \(([^)]*)\)(?: MODSEQ \(\d+\))?\)")
+_FLAG_ITEMS = re.compile(
+    rb'UID (\d+)|FLAGS \(([^)]*)\)|X-GM-LABELS \(((?:%s|[^")])*)\)' % _QUOTED, re.I | re.DOTALL
+)
+_DATE = re.compile(rb" ?(\d+)-(\w{3})-(\d{4}) (\d+):(\d+):(\d+) ([+-])(\d\d)(\d\d)")
+_MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
+# RFC 7162 4 asks for command lines under 8,192 bytes.
+_UID_SET_BYTES = 4000
+
+
+class Listed(NamedTuple):
+    """One line of LIST."""
+
+    name: bytes
+    delimiter: bytes
+    attributes: frozenset[bytes]  # in lower case
+
+
+def listed_folders(pieces: Iterable[Piece]) -> Iterator[Listed]:
+    for line in _lines(pieces):
+        if not line:
+            continue
+        if not (match := _LIST.fullmatch(line)):
+            # Skipping it would make a folder seem deleted.
+            raise ProtocolError(f"Cannot read the server's folder list at: {printable(line)}")
+        attributes, delimiter, rest = match.groups()
+        quoted = re.match(_QUOTED, rest, re.DOTALL)
+        yield Listed(
+            _unquote(quoted[0]) if quoted else rest.rstrip(),
+            b"" if delimiter.upper() == b"NIL" else _unquote(delimiter),
+            frozenset(attributes.lower().split()),
+        )
+
+
+def flag_rows(pieces: Iterable[Piece]) -> Iterator[tuple[int, bytes, bytes | None]]:
+    """UID, flags and Gmail's labels of each FETCH response that has the first two.
+
+    This runs for every message of a folder, so it does without the general parser.
+    """
+    for line in _lines(pieces):
+        if match := _USUAL_FLAGS.fullmatch(line):
+            yield int(match[1]), match[2], None
+            continue
+        items = {item.lastindex: item[item.lastindex or 0] for item in _FLAG_ITEMS.finditer(line)}
+        if 1 in items and 2 in items:
+            yield int(items[1]), items[2], items.get(3)
+
+
+def fetched_items(pieces: Iterable[Piece]) -> dict[int, dict[bytes, Any]]:
+    """The items of FETCH responses by UID. A response that makes no sense is left out."""
+    messages: dict[int, dict[bytes, Any]] = {}
+    for response in _responses(pieces):
+        match parse(response):
+            case (_, tuple(values)):
+                pairs = zip(values[::2], values[1::2], strict=False)
+                items = {name.upper(): value for name, value in pairs if isinstance(name, bytes)}
+                if isinstance(uid := items.get(b"UID"), int):
+                    messages.setdefault(uid, {}).update(items)
+    return messages
+
+
+def parsed(pieces: Iterable[Piece]) -> list[tuple[Any, ...]]:
+    return [parse(response) for response in _responses(pieces)]
+
+
+def parse(response: list[Piece]) -> tuple[Any, ...]:
+    """One response as nested tuples of bytes, numbers and None; empty if it is malformed."""
+    from imapclient.exceptions import IMAPClientError
+    from imapclient.response_parser import parse_response
+
+    try:
+        return tuple(parse_response(response))
+    except (IMAPClientError, ValueError, RecursionError):
+        return ()
+
+
+def found_uids(untagged: Untagged) -> list[int]:
+    """The result of UID SEARCH, ascending."""
+    words = b" ".join(_lines(untagged.get("SEARCH", ()))).split()
+    return sorted({int(word) for word in words if word.isdigit()})
+
+
+def number(untagged: Untagged, name: str) -> int | None:
+    values = [line.strip() for line in _lines(untagged.get(name, ()))]
+    return int(values[-1]) if values and values[-1].isdigit() else None
+
+
+def words(untagged: Untagged, name: str) -> list[str]:
+    return b" ".join(_lines(untagged.get(name, ()))).decode("ascii", "replace").split()
+
+
+def strings(text: bytes) -> list[bytes]:
+    """The atoms and quoted strings of a flat list."""
+    return [_unquote(string) for string in _STRING.findall(text)]
+
+
+def unix_time(internal_date: object) -> float | None:
+    """Read an INTERNALDATE, in any locale."""
+    if not isinstance(internal_date, bytes) or not (match := _DATE.match(internal_date)):
+        return None
+    day, month, year, hour, minute, second, sign, zone_hours, zone_minutes = match.groups()
+    offset = timedelta(hours=int(zone_hours), minutes=int(zone_minutes))
+    try:
+        zone = timezone(-offset if sign == b"-" else offset)
+        date = datetime(int(year), _MONTHS.index(month.lower()) + 1, int(day), tzinfo=zone)
+        return date.timestamp() + int(hour) * 3600 + int(minute) * 60 + int(second)
+    except (ValueError, OverflowError):
+        return None
+
+
+def printable(said: object) -> str:
+    """A server's words as one short line that is safe to show."""
+    if isinstance(said, tuple):
+        said = said[0]
+    text = said.decode(errors="replace") if isinstance(said, bytes) else str(said)
+    return "".join(c if c.isprintable() else " " for c in text[:500]).strip()
+
+
+def quote(text: bytes) -> bytes:
+    if re.search(rb"[\0\r\n]", text):
+        raise ProtocolError(f"IMAP cannot quote the line break or NUL in: {printable(text)}")
+    return _quote(text)
+
+
+def uid_sets(uids: Iterable[int]) -> Iterator[bytes]:
+    """Name exactly these UIDs, in as few sets as fit a command each: b"1:5,9"."""
+    runs: list[list[int]] = []
+    for uid in sorted(set(uids)):
+        if runs and runs[-1][1] == uid - 1:
+            runs[-1][1] = uid
+        else:
+            runs.append([uid, uid])
+    text = bytearray()
+    for first, last in runs:
+        text += b"%d," % first if first == last else b"%d:%d," % (first, last)
+        if len(text) > _UID_SET_BYTES:
+            yield bytes(text[:-1])
+            text.clear()
+    if text:
+        yield bytes(text[:-1])
+
+
+def _responses(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    response: list[Piece] = []
+    for piece in pieces:
+        response.append(piece)
+        if not isinstance(piece, tuple):
+            yield response
+            response = []
+
+
+def _lines(pieces: Iterable[Piece]) -> Iterator[bytes]:
+    """Each response on one line, with its literals turned into quoted strings."""
+    start = b""
+    for piece in pieces:
+        if isinstance(piece, tuple):
+            start += piece[0].rpartition(b"{")[0] + _quote(piece[1])
+        else:
+            yield start + (piece or b"")
+            start = b""
+
+
+def _quote(text: bytes) -> bytes:
+    return b'"' + text.replace(b"\\", b"\\\\").replace(b'"', b'\\"') + b'"'
+
+
+def _unquote(string: bytes) -> bytes:
+    if not string.startswith(b'"'):
+        return string
+    return re.sub(rb'\\(["\\])', rb"\1", string[1:-1])

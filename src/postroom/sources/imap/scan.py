@@ -1,0 +1,110 @@
+"""Finds how a folder differs from the catalog, with as little traffic as the server allows."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from postroom.model.mailbox import Entry, Folder
+from postroom.model.reading import Checkpoint, Scan
+from postroom.sources.imap import responses
+from postroom.sources.imap.connection import Connection, FolderState
+from postroom.sources.imap.entries import EntryLister
+
+LISTING_CHUNK = 20_000  # messages per command
+
+
+class _Cursor(NamedTuple):
+    modseq: int
+    next_uid: int
+    messages: int
+    labels_checksum: int
+
+
+def scan_folder(
+    connection: Connection,
+    state: FolderState,
+    lister: EntryLister,
+    since: Checkpoint,
+    known: Callable[[], Mapping[str, Entry]],
+) -> Scan:
+    """`state` is that of the folder which the connection has just opened."""
+    now = _Cursor(state.modseq, state.next_uid, state.messages, lister.labels_checksum)
+    checkpoint = Checkpoint(state.epoch, " ".join(map(str, now)))
+    window = connection.quirks.window
+    gap = ""
+    if windowed := bool(window and state.messages == window):
+        gap = f"The provider shows only the newest {window:,} messages of a folder."
+    same_epoch = since.epoch == state.epoch
+    before = _usable_cursor(since.cursor, now) if same_epoch else None
+    if before == now:
+        return Scan(checkpoint, gap=gap)
+
+    catalog = known()
+    present: Collection[int] | None
+    if not state.messages:
+        present = listed = {}
+    elif before:
+        listed = lister.list_uids(connection, b"1:*", b"(CHANGEDSINCE %d)" % before.modseq)
+        present = None if _only_grew(before, now, listed, catalog) else set(_all_uids(connection))
+        # Normally just those flagged deleted, but it also repairs a change that went untold.
+        unknown = (uid for uid in present or () if uid not in listed and str(uid) not in catalog)
+        for uids in responses.uid_sets(unknown):
+            listed |= lister.list_uids(connection, uids)
+    else:
+        present = listed = _list_everything(connection, state, lister)
+
+    gone: list[str] = []
+    if present is not None and _is_whole(connection, state, present):
+        oldest = min(present, default=0) if windowed else 0
+        gone = [key for key in catalog if int(key) not in present and int(key) >= oldest]
+    elif present is not None:
+        checkpoint = Checkpoint(state.epoch)  # so that the next scan lists everything
+        gap = f"The server listed only {len(present):,} of {state.messages:,} messages."
+    changed = (e for e in listed.values() if not same_epoch or catalog.get(e.locator) != e)
+    labels = [Folder(name, is_label=True) for name in sorted(lister.unlisted_labels)]
+    return Scan(checkpoint, lister.in_sync_order(changed), gone, labels, gap)
+
+
+def _usable_cursor(text: str, now: _Cursor) -> _Cursor | None:
+    """The last scan's cursor, if the server can tell what changed since."""
+    try:
+        before = _Cursor(*map(int, text.split()))
+    except (TypeError, ValueError):
+        return None
+    # A server that lost its index starts counting changes again.
+    continuous = 0 < before.modseq <= now.modseq and 0 < before.next_uid <= now.next_uid
+    return before if continuous and before.labels_checksum == now.labels_checksum else None
+
+
+def _only_grew(
+    before: _Cursor, now: _Cursor, changed: Collection[int], catalog: Collection[str]
+) -> bool:
+    """Whether the counts prove that nothing was expunged, which CONDSTORE does not report."""
+    arrived = sum(before.next_uid <= uid < now.next_uid for uid in changed)
+    # An interrupted sync may have stored mail that has both come and gone since `before`.
+    ahead = (uid for uid in map(int, catalog) if uid >= before.next_uid)
+    return now.messages == before.messages + arrived and all(uid in changed for uid in ahead)
+
+
+def _list_everything(
+    connection: Connection, state: FolderState, lister: EntryLister
+) -> dict[int, Entry]:
+    if state.messages <= LISTING_CHUNK:
+        return lister.list_uids(connection, b"1:*")
+    uids = _all_uids(connection)
+    listed: dict[int, Entry] = {}
+    for start in range(0, len(uids), LISTING_CHUNK):
+        chunk = uids[start : start + LISTING_CHUNK]
+        listed |= lister.list_uids(connection, b"%d:%d" % (chunk[0], chunk[-1]))
+    return listed
+
+
+def _all_uids(connection: Connection) -> list[int]:
+    return responses.found_uids(connection.run("UID", b"SEARCH", b"ALL"))
+
+
+def _is_whole(connection: Connection, state: FolderState, uids: Collection[int]) -> bool:
+    """Whether a listing accounts for every message that the folder was said to hold."""
+    count = sum(uid < state.next_uid for uid in uids) if state.next_uid else len(uids)
+    if count + connection.expunged < state.messages:
+        connection.run("NOOP")  # collects expunges that happened while we listed
+    return count + connection.expunged >= state.messages

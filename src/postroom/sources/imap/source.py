@@ -1,0 +1,21 @@
+"""An IMAP account as a `Source`."""
+
+from collections.abc import Callable
+
+from postroom.config.settings import Endpoint
+from postroom.model.account import Source
+from postroom.sources.imap.login import Connector
+from postroom.sources.imap.reader import ImapReader
+
+
+def open_imap(endpoint: Endpoint, user: str, password: Callable[[], str]) -> Source:
+    """Nothing is connected, and `password` is not called, until the first use."""
+    reader = ImapReader(Connector(endpoint, user, password).connect)
+    return Source(
+        kind="imap",
+        key=f"imap:{user}@{endpoint.host}".lower(),
+        name=user,
+        reader=reader,
+        email=user if "@" in user else "",
+        server=reader,
+    )

@@ -1,0 +1,178 @@
+"""imaplib over our own socket: no short line limit, no log, and errors of our own."""
+
+import imaplib
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import imapclient  # noqa: F401 (teaches imaplib the commands ID, XLIST and MOVE)
+
+from postroom.config.settings import Endpoint
+from postroom.model.errors import ConnectionFailed, TlsFailed
+from postroom.sources import network
+from postroom.sources.imap.errors import Dismissed, Dropped, Refused, TimedOut
+from postroom.sources.imap.responses import Untagged, printable
+
+MAX_LINE = 128 << 20  # a SEARCH result of ten million UIDs is one line
+MAX_LITERAL = 1 << 30
+
+
+class Wire(imaplib.IMAP4):
+    """Making one connects, reads the greeting and secures the connection as configured."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._received = bytearray()
+        self._idle_tag = b""
+        self.untagged_responses = {}
+        with self._failures():
+            super().__init__(endpoint.host, endpoint.port)
+        if endpoint.security == "starttls":
+            try:
+                self._upgrade()
+            except BaseException:
+                self.shutdown()
+                raise
+
+    def run(
+        self, name: str, *arguments: bytes, literal: bytes | Callable[[bytes], bytes] | None = None
+    ) -> Untagged:
+        """Send one command, ending in `literal` if given, and return what the server said.
+
+        A method as `literal` answers each challenge of AUTHENTICATE.
+        """
+        command = f"UID {arguments[0].decode()}" if name == "UID" else name
+        self.literal = literal  # type: ignore[assignment]
+        with self._failures():
+            try:
+                tag = self._command(name, *arguments)  # type: ignore[arg-type]
+            except ValueError:
+                raise Refused(command, "it holds a control character", {}) from None
+            status, [text] = self._get_tagged_response(tag)
+        untagged = self._take_untagged()
+        if status != "OK":
+            raise Refused(command, printable(text), untagged)
+        return untagged
+
+    def start_idle(self) -> Untagged:
+        """RFC 2177. Until `end_idle`, only `poll` may be called."""
+        with self._failures():
+            self._idle_tag = self._new_tag()  # type: ignore[assignment]
+            self.send(self._idle_tag + b" IDLE\r\n")
+            while self._get_response() is not None:
+                if self.tagged_commands[self._idle_tag]:
+                    raise Refused("IDLE", "it is not available", self._take_untagged())
+        return self._take_untagged()
+
+    def poll(self, seconds: float) -> Untagged:
+        """What the server says by itself within `seconds`."""
+        with self._failures():
+            self.sock.settimeout(max(seconds, 0.001))
+            with suppress(TimeoutError):
+                if not self._received:
+                    self._receive()
+            self.sock.settimeout(self._endpoint.timeout)
+            while self._received:
+                self._get_response()
+            if self.tagged_commands[self._idle_tag] or "BYE" in self.untagged_responses:
+                raise self.abort("the server ended IDLE")
+        return self._take_untagged()
+
+    def end_idle(self) -> Untagged:
+        with self._failures():
+            self.send(b"DONE\r\n")
+            self._get_tagged_response(self._idle_tag)
+        self._idle_tag = b""
+        return self._take_untagged()
+
+    def leave(self) -> None:
+        """Log out without waiting for an answer, which may never come."""
+        with suppress(OSError):
+            self.sock.settimeout(0)
+            self.send((b"DONE\r\n" if self._idle_tag else b"") + b"Z1 LOGOUT\r\n")
+        self.shutdown()
+
+    def interrupt(self) -> None:
+        """Make the owner's call fail. The one method that another thread may use."""
+        with suppress(OSError):
+            # SSLSocket's own method would strip TLS from under the owner.
+            socket.socket.shutdown(self.sock, socket.SHUT_RDWR)
+
+    def _upgrade(self) -> None:
+        where = network.address_of(self._endpoint)
+        not_offered = TlsFailed(
+            f"{where} does not offer STARTTLS, so the password was not sent.",
+            hint='Try security = "tls" on port 993.',
+        )
+        # After a PREAUTH greeting there is no way to start TLS.
+        if self.state != "NONAUTH" or "STARTTLS" not in self.capabilities:
+            raise not_offered
+        try:
+            self.run("STARTTLS")
+        except Refused:
+            raise not_offered from None
+        self._received.clear()  # whatever came before the handshake is unverified
+        self.sock = network.start_tls(self.sock, self._endpoint)
+
+    def _take_untagged(self) -> Untagged:
+        untagged: Any = self.untagged_responses
+        self.untagged_responses = {}
+        return dict(untagged)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        where = network.address_of(self._endpoint)
+        try:
+            yield
+        except TimeoutError:
+            raise TimedOut(
+                f"{where} did not answer within {self._endpoint.timeout:g} seconds.",
+                hint="Check the network, and that the account's security suits its port.",
+            ) from None
+        except (OSError, imaplib.IMAP4.error) as error:
+            if farewell := self._take_untagged().get("BYE"):
+                reason = printable(farewell[-1])
+                raise Dismissed(f"{where} ended the connection: {reason}") from None
+            raise Dropped(
+                f"The connection to {where} failed: {printable(network.cause_of(error))}.",
+                hint="Try again. If it lasts, check the account's port and security.",
+            ) from None
+
+    # The rest replaces imaplib's transport.
+
+    def open(self, host: str = "", port: int = 0, timeout: float | None = None) -> None:
+        self.sock = network.connect(self._endpoint)
+
+    def shutdown(self) -> None:
+        self.sock.close()
+
+    def read(self, size: int) -> bytes:
+        if size > MAX_LITERAL:
+            raise ConnectionFailed(f"The server announced {size:,} bytes at once: too many.")
+        while len(self._received) < size:
+            self._receive()
+        return self._consume(size)
+
+    def readline(self) -> bytes:
+        searched = 0
+        while (end := self._received.find(b"\n", searched)) < 0:
+            searched = len(self._received)
+            if searched > MAX_LINE:
+                raise ConnectionFailed("The server sent a line without an end.")
+            self._receive()
+        return self._consume(end + 1)
+
+    def _receive(self) -> None:
+        data = self.sock.recv(1 << 16)
+        if not data:
+            raise ConnectionError("closed by the server")
+        self._received += data
+
+    def _consume(self, size: int) -> bytes:
+        data = bytes(self._received[:size])
+        del self._received[:size]
+        return data
+
+    def _log(self, line: str) -> None:
+        """imaplib would remember the last commands, LOGIN among them."""
