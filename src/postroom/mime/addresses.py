@@ -15,7 +15,7 @@ _SIMPLE = re.compile(
 )
 _TOKEN = re.compile(
     r"""(?P<space>\s++)
-    |(?P<quoted>"(?:[^"\\]|\\.){0,2000}+")
+    |(?P<quoted>"(?:[^"\\]|\\.){0,1000}+")
     |(?P<comment>\((?:[^()\\]|\\.|\((?:[^()\\]|\\.){0,200}+\)){0,500}+\))
     |(?P<angle><[^<>]*+(?:>|\Z))
     |(?P<mark>[,;:\0])
@@ -41,13 +41,13 @@ def parse_addresses(raw: bytes | None, charset: str = "") -> tuple[Address, ...]
 
 def _parse(raw: bytes, charset: str) -> tuple[Address, ...]:
     text = raw_value(raw, charset)
-    found = []
+    found: list[Address] = []
     position = 0
-    while simple := _SIMPLE.match(text, position):
+    while len(found) < MAX_ADDRESSES and (simple := _SIMPLE.match(text, position)):
         bare, quoted, name, address = simple.groups()
-        found.append(Address(_display_name(quoted or name or ""), bare or address))
+        found.append(Address(" ".join((quoted or name or "").split()), bare or address))
         position = simple.end()
-    if position < len(text):
+    if position < len(text) and len(found) < MAX_ADDRESSES:
         found += _parse_tokens(text[position:])
     if "=?" in text and not any("@" in mailbox.address for mailbox in found):
         # Some senders encode the whole header, address and all.

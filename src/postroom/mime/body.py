@@ -7,7 +7,7 @@ from postroom.mime import cms
 from postroom.mime.charsets import codec_for, decode
 from postroom.mime.invisible import strip_invisible
 from postroom.mime.limits import MAX_TEXT_CHARS
-from postroom.mime.parts import MESSAGE_TYPES, SMIME_TYPES, Part, Tree
+from postroom.mime.parts import MESSAGE_TYPES, Part, Tree
 from postroom.mime.plain import unflow, without_ciphertext, without_signature
 
 Style = Literal["markdown", "text", "html"]
@@ -97,16 +97,17 @@ class Renderer:
     def _best_alternative(self, part: Part) -> list[Piece]:
         html: list[Part] = []
         plain: list[Part] = []
-        for child in reversed(part.children):  # the sender's favourite is last
+        for child in part.children:
             has_html = any(leaf.type == "text/html" for leaf in child.leaves())
             (html if has_html else plain).append(child)
         plain.sort(key=lambda child: child.type != "text/plain")
+        html.reverse()  # the sender's favourite is last
         empty: list[Piece] = []
         for child in html + plain if self._prefer_html else plain + html:
             pieces = self._pieces(child)
             if any(self._is_visible(piece) for piece in pieces):
-                if child in html:
-                    self.alternatives += plain[:1]
+                if plain and child is not plain[0]:
+                    self.alternatives.append(plain[0])
                 return empty + pieces
             empty += [Piece("", False, piece.hidden_chars) for piece in pieces]
         return empty
@@ -160,8 +161,10 @@ class Renderer:
         return Piece(text.rstrip(), True, hidden_chars)
 
     def _plain(self, part: Part, text: str) -> Piece:
-        text, hidden_chars = strip_invisible(text)
-        if "BEGIN PGP " in text:
+        if len(text) > MAX_TEXT_CHARS:
+            self._warn_of_cut()
+        text, hidden_chars = strip_invisible(text[:MAX_TEXT_CHARS])
+        if "-----BEGIN PGP " in text:
             text, encrypted = without_ciphertext(without_signature(text))
             self.encrypted |= encrypted
         if part.params.get("format", "").lower() == "flowed":
@@ -190,7 +193,7 @@ def _is_encrypted(part: Part) -> bool:
             child.type == "application/pgp-encrypted" and child.size() < 100
             for child in part.children[:2]
         )
-    if part.type in SMIME_TYPES or part.name.lower() == "smime.p7m":
+    if part.is_smime:
         kind = part.params.get("smime-type", "").lower()
         if kind or part.omitted_size is not None:
             return kind.endswith("enveloped-data")

@@ -34,7 +34,7 @@ def guess_codec(data: bytes) -> str:
     """The codec under which the text has most of a language's common characters."""
     first = _HIGH.search(data)
     start = first.start() if first else 0
-    sample = data[start : start + _SAMPLE_BYTES]
+    sample = data[start : start + 2 * _SAMPLE_BYTES].replace(b"\r", b"")[:_SAMPLE_BYTES]
     # Western languages have an accent here and there; other scripts have runs of high bytes.
     in_runs = len(_HIGH.findall(b"".join(_HIGH_RUN.findall(sample))))
     if in_runs * 2 <= len(_HIGH.findall(sample)):

@@ -14,6 +14,7 @@ from postroom.mime.transfer import decode_base64
 from postroom.model.message import Address, Headers
 
 _BRACKETED = re.compile(r"<([^<>]{1,2000}+)>")
+_PLAIN_ID = re.compile(rb"<([!-'*-;=?-~]{1,998}+)>\s*+")
 _COMMENT = re.compile(r"\([^()]*+\)")
 _CONVERSATION_BYTES = 22  # MS-OXOMSG 2.2.1.3: each reply adds five more
 _MAX_LIST_FIELD_BYTES = 8192
@@ -26,14 +27,16 @@ def parse_headers(raw: bytes) -> Headers:
     return decode_headers(block, read_fields(block))
 
 
-def decode_headers(block: bytes, fields: Fields) -> Headers:
+def decode_headers(block: bytes, fields: Fields, body_charset: str = "") -> Headers:
+    """`body_charset` helps with raw 8-bit values where the block itself names no charset."""
     get = fields.get
-    charset = "" if block.isascii() else header_charset(fields)
+    charset = "" if block.isascii() else header_charset(fields) or body_charset
     received = top_received(block)
     message_id = _message_id(get(b"message-id", b""))
     senders = parse_addresses(get(b"from"), charset) or parse_addresses(get(b"sender"), charset)
     list_id, targets, index = get(b"list-id"), get(b"list-unsubscribe"), get(b"thread-index")
     unsubscribe = _unsubscribe_targets(targets[:_MAX_LIST_FIELD_BYTES]) if targets else ()
+    cc, bcc, reply_to = get(b"cc"), get(b"bcc"), get(b"reply-to")
     return Headers(
         identity(fields, received),
         message_id,
@@ -41,9 +44,9 @@ def decode_headers(block: bytes, fields: Fields) -> Headers:
         _subject(get(b"subject", b""), charset),
         _sender(senders) if senders else None,
         parse_addresses(get(b"to"), charset),
-        parse_addresses(get(b"cc"), charset),
-        parse_addresses(get(b"bcc"), charset),
-        parse_addresses(get(b"reply-to"), charset),
+        parse_addresses(cc, charset) if cc else (),
+        parse_addresses(bcc, charset) if bcc else (),
+        parse_addresses(reply_to, charset) if reply_to else (),
         _references(get(b"references", b""), get(b"in-reply-to", b""), message_id),
         _conversation(index) if index else "",
         _mailing_list(list_id[:_MAX_LIST_FIELD_BYTES], charset) if list_id else None,
@@ -60,7 +63,7 @@ def header_charset(fields: Fields) -> str:
 
 
 def _subject(raw: bytes, charset: str) -> str:
-    subject = header_value(raw, charset)
+    subject = header_value(raw[: MAX_SUBJECT_CHARS * 40], charset)
     return subject if len(subject) <= MAX_SUBJECT_CHARS else subject[:MAX_SUBJECT_CHARS] + "…"
 
 
@@ -82,6 +85,8 @@ def _compact(raw: bytes) -> str:
 
 
 def _message_id(raw: bytes) -> str:
+    if plain := _PLAIN_ID.fullmatch(raw):
+        return plain[1].decode("ascii")
     text = _compact(raw)
     found = _BRACKETED.search(text)
     message_id = found[1] if found else text

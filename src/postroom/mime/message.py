@@ -13,11 +13,11 @@ def parse_message(raw: bytes, extent: Extent = Extent.WHOLE) -> Message:
     """Read as much as the bytes allow. Never raises: what is wrong goes in `warnings`."""
     tree = Tree(raw, extent)
     root = tree.root
-    headers = decode_headers(root.block, root.fields)
+    headers = _headers(root)
     if len(root.block) > MAX_ADDRESSES:
         _warn_of_cut_recipients(tree, headers)
     if extent is Extent.HEADERS:
-        encrypted = declares_encryption(root)
+        encrypted = _declares_encryption(root)
         if encrypted:
             tree.warn(ENCRYPTED)
         return Message(headers, "", "", (), False, encrypted, tuple(tree.warnings))
@@ -41,7 +41,14 @@ def parse_message(raw: bytes, extent: Extent = Extent.WHOLE) -> Message:
     )
 
 
-def declares_encryption(root: Part) -> bool:
+def _headers(message: Part) -> Headers:
+    charset = ""
+    if message.children and not message.block.isascii():
+        charset = next((part.charset for part in message.leaves() if part.charset), "")
+    return decode_headers(message.block, message.fields, charset)
+
+
+def _declares_encryption(root: Part) -> bool:
     """Whether the headers alone say that the body is encrypted."""
     smime_type = root.params.get("smime-type", "").lower()
     return root.type == "multipart/encrypted" or smime_type.endswith("enveloped-data")
@@ -59,7 +66,7 @@ def _other_text(tree: Tree, renderer: Renderer, shown: str, leaves: list[Part]) 
     attached = [part for part in reversed(leaves) if part.type in MESSAGE_TYPES]
     room = MAX_TEXT_CHARS
     while attached and room > 0 and (inner := tree.enclosed(attached.pop())):
-        headers = decode_headers(inner.block, inner.fields)
+        headers = _headers(inner)
         body = Renderer(tree, "text").render(inner)
         texts.append(f"{headers.subject}\n{headers.sender or ''}\n{body}".strip())
         room -= len(texts[-1])

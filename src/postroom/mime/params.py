@@ -20,11 +20,13 @@ _PARAM = re.compile(
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _COMMENT = re.compile(r"\([^()]*+\)")
-_ESCAPE = re.compile(r'\\(["\\])')
+# After a high byte, a backslash is the second half of a Shift_JIS or Big5 character.
+_ESCAPE = re.compile(r"(?<![\x80-\xff])\\(.)")
 _PERCENT = re.compile(rb"%([0-9A-Fa-f]{2})")
 _NAMES = ("name", "filename")
 _CACHED_BYTES = 300
 _MAX_BYTES = 32 * 1024
+_MAX_PARAMS = 200
 
 
 def parse_params(raw: bytes) -> tuple[str, Params]:
@@ -37,11 +39,13 @@ def _parse(raw: bytes) -> tuple[str, Params]:
     head = _VALUE.match(text)
     value = "/".join(filter(None, head.groups())).lower()[:200] if head else ""
     params: dict[str, str] = {}
-    for key, quoted, bare in _PARAM.findall(text):
+    for key, quoted, bare in _PARAM.findall(text)[:_MAX_PARAMS]:
         key = key.lower()
         if "(" in bare and key != "boundary" and not key.startswith(_NAMES):
             bare = _COMMENT.sub("", bare)
-        params.setdefault(key, _ESCAPE.sub(r"\1", quoted) if quoted else bare.strip(' \t"'))
+        if "\\" in quoted:
+            quoted = _ESCAPE.sub(r"\1", quoted)
+        params.setdefault(key, quoted or bare.strip(' \t"'))
     for key in {key.partition("*")[0] for key in params if "*" in key}.difference(_NAMES):
         params.setdefault(key, _extended(params, key)[0].decode("latin-1"))
     return value, params

@@ -11,11 +11,12 @@ from postroom.mime.transfer import ENCODED, decode_transfer, decoded_size
 from postroom.model.message import Attachment, Extent
 
 MESSAGE_TYPES = frozenset({"message/rfc822", "message/global", "message/news"})
-SMIME_TYPES = frozenset({"application/pkcs7-mime", "application/x-pkcs7-mime"})
+_SMIME_TYPES = frozenset({"application/pkcs7-mime", "application/x-pkcs7-mime"})
 
 _LIKELY_DELIMITER = re.compile(rb"\n--(\S.{0,200}+)\n(?i:content-|mime-)")
 _DELIMITER_END = re.compile(rb"(--)?[ \t\r]*+(?:\n|\Z)|(--)(?![\w=-])")
 _NO_PARAMS: Params = {}
+_NAME_KEYS = frozenset({"name", "name*", "name*0", "name*0*", "name*1", "name*1*"})
 
 
 class Part:
@@ -43,7 +44,7 @@ class Part:
             self.disposition, params = parse_params(value)
             if params:
                 self.name = file_name(params, "filename", self.charset)
-        if not self.name and ("name" in self.params or b"name*" in self.block.lower()):
+        if not self.name and not _NAME_KEYS.isdisjoint(self.params):
             self.name = file_name(self.params, "name", self.charset)
         if "/" not in self.type:
             self.type = self._complete_type()
@@ -58,6 +59,10 @@ class Part:
     @property
     def charset(self) -> str:
         return self.params.get("charset", "")
+
+    @property
+    def is_smime(self) -> bool:
+        return self.type in _SMIME_TYPES or self.name == "smime.p7m"
 
     def content(self) -> bytes:
         body = self.data[self.start : self.end]
@@ -78,13 +83,12 @@ class Part:
         return Attachment(self.number, self.name, self.type, self.size(), inline)
 
     def leaves(self) -> Iterator["Part"]:
-        """In order. An attached message is one leaf."""
+        """In order. An attached message is one leaf; opaque S/MIME comes before what it signs."""
         pending = [self]
         while pending:
             part = pending.pop()
-            if part.children:
-                pending += reversed(part.children)
-            else:
+            pending += reversed(part.children)
+            if not part.children or not part.type.startswith("multipart/"):
                 yield part
 
 
@@ -149,11 +153,13 @@ class Tree:
             size = part.fields.get(OMITTED_SIZE, b"").strip()
             if size.isdigit() and len(size) < 16 and not part.data[part.start : part.end].strip():
                 part.omitted_size = int(size)
+                if part.params.get("smime-type", "").lower() == "signed-data":
+                    self.warn("The text lies inside a signed part that was not downloaded.")
                 return
         if part.type.startswith("multipart/"):
             if self._may_enter(part):
                 self._split(part, header_start)
-        elif part.type in SMIME_TYPES and (content := cms.signed_content(part.content())):
+        elif part.is_smime and (content := cms.signed_content(part.content())):
             signed = self._unwrap(part, content)
             part.children = [signed] if signed else ()
 

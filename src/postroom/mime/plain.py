@@ -2,14 +2,17 @@
 
 import re
 
-_PGP_MESSAGE = re.compile(r"^-----BEGIN PGP MESSAGE-----[ \t]*+$", re.MULTILINE)
-_PGP_MESSAGE_END = "-----END PGP MESSAGE-----"
+_ARMOUR_LINES = r"(?:[ \t]*+(?:\w++: .*+|[\w+/=]*+[ \t]*+)(?:\n|\Z))*+"
+_PGP_MESSAGE = re.compile(
+    rf"^[ \t]*+-----BEGIN PGP MESSAGE-----[ \t]*+\n{_ARMOUR_LINES}"
+    r"(?:[ \t]*+-----END PGP MESSAGE-----|\Z)",
+    re.MULTILINE,
+)
 _SIGNED_START = re.compile(
     r"^-----BEGIN PGP SIGNED MESSAGE-----[ \t]*+\n(?:\w++: .*+\n)*+(?:[ \t]*+\n)?", re.MULTILINE
 )
 _SIGNATURE = re.compile(
-    r"\n-----BEGIN PGP SIGNATURE-----[ \t]*+\n(?:(?:\w++: .*+|[\w+/=]*+[ \t]*+)\n)*+"
-    r"-----END PGP SIGNATURE-----"
+    rf"\n-----BEGIN PGP SIGNATURE-----[ \t]*+\n{_ARMOUR_LINES}-----END PGP SIGNATURE-----"
 )
 
 
@@ -18,6 +21,9 @@ def unflow(text: str, *, delete_space: bool) -> str:
     pieces: list[str] = []
     open_depth = -1  # the quote depth of a paragraph that goes on
     for line in text.split("\n"):
+        if open_depth < 0 and not line.startswith((">", " ")) and not line.endswith(" "):
+            pieces.append("\n" + line)
+            continue
         content = line.lstrip(">")
         depth = len(line) - len(content)
         content = content.removeprefix(" ")
@@ -34,13 +40,8 @@ def unflow(text: str, *, delete_space: bool) -> str:
 
 def without_ciphertext(text: str) -> tuple[str, bool]:
     """The text around inline PGP messages, and whether there was one."""
-    kept = []
-    position = 0
-    while start := _PGP_MESSAGE.search(text, position):
-        kept.append(text[position : start.start()])
-        end = text.find(_PGP_MESSAGE_END, start.end())
-        position = len(text) if end < 0 else end + len(_PGP_MESSAGE_END)
-    return "".join(kept) + text[position:], bool(kept)
+    rest, count = _PGP_MESSAGE.subn("", text)
+    return rest, count > 0
 
 
 def without_signature(text: str) -> str:

@@ -7,6 +7,7 @@ _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(set(range(256)) - set(_ALPHABET + b"="))
 _BASE64_AND_SPACE = _ALPHABET + b"= \t\r\n"
 _FOOTER = re.compile(rb"\n(?:[ \t\r]*+\n(?=.*?[^A-Za-z0-9+/=\s])|(?=--|__))")
+_IRREGULAR_EQUALS = re.compile(rb"=[= \t\r](?<!=\r(?=\n))")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")
 _STRAY_EQUALS = re.compile(rb"=(?=[=\r])(?!\r\n)")
 _UU_BEGIN = re.compile(rb"^begin [0-7]{3,4} .*\n", re.MULTILINE)
@@ -27,7 +28,9 @@ def decode_transfer(data: bytes, encoding: str, *, is_text: bool = False) -> byt
         return decode_base64(encoded) + footer
     if encoding == "quotedprintable":
         # Left alone, a2b_qp would halve a rule of "=" and swallow a line after "=\r".
-        return binascii.a2b_qp(_STRAY_EQUALS.sub(b"=3D", _PADDED_SOFT_BREAK.sub(b"=", data)))
+        if _IRREGULAR_EQUALS.search(data):
+            data = _STRAY_EQUALS.sub(b"=3D", _PADDED_SOFT_BREAK.sub(b"=", data))
+        return binascii.a2b_qp(data)
     if encoding in UUENCODE:
         return _decode_uu(data)
     return data
