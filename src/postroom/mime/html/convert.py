@@ -1,8 +1,8 @@
 """Turns an HTML body into what its reader sees."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
-from postroom.mime.invisible import strip_invisible
+UNREADABLE = "The HTML could not be read ({cause}); the raw message still has it."
 
 
 class Converted(NamedTuple):
@@ -14,10 +14,34 @@ class Converted(NamedTuple):
 def convert_html(
     html: str, style: Literal["markdown", "text", "html"], *, full_links: bool = False
 ) -> Converted:
-    """Return the text of `html`."""
-    from selectolax.lexbor import LexborHTMLParser
+    """Return what a desktop mail client shows of `html`, without its pictures.
 
-    tree = LexborHTMLParser(html.encode("utf-8", "replace").decode())
-    tree.strip_tags(["script", "style", "head"])
-    text, hidden = strip_invisible(" ".join(tree.text(separator=" ").split()))
-    return Converted(text, hidden, ())
+    Hidden text and invisible characters are left out and counted. Long tracking links are cut
+    to their host unless `full_links` is set. Never raises, and reads no file or address.
+    """
+    try:
+        return _convert(html, style, full_links)
+    except Exception as error:
+        # Stripping the tags instead would pass hidden text on.
+        return Converted("", 0, (UNREADABLE.format(cause=type(error).__name__),))
+
+
+def _convert(html: str, style: str, full_links: bool) -> Converted:
+    # Imported here so that commands which meet no HTML do not load the parser.
+    from postroom.mime.html.limits import within_limits
+    from postroom.mime.html.text import MARKS, render_text
+    from postroom.mime.html.walk import walk
+
+    html, warnings = within_limits(html.removeprefix("\ufeff"))
+    if style == "text":
+        visible = walk(html, MARKS)
+        text, invisible = render_text("".join(cast("list[str]", visible.events)))
+    else:
+        from postroom.mime.html.events import clean_events
+        from postroom.mime.html.markdown import render_markdown
+        from postroom.mime.html.minimal import render_html
+
+        visible = walk(html)
+        events, invisible = clean_events(visible.events, full_links=full_links)
+        text = render_markdown(events) if style == "markdown" else render_html(events)
+    return Converted(text, visible.hidden_chars + invisible, (*warnings, *visible.warnings))

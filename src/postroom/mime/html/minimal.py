@@ -1,0 +1,62 @@
+"""HTML rebuilt from a short list of tags, with no styles, scripts or pictures."""
+
+import re
+from html import escape
+
+from postroom.mime.html.events import small_number
+from postroom.mime.html.walk import BLOCKS, SPACED, Event, Start
+
+_KEPT = frozenset(
+    """
+    a b blockquote caption code dd del dl dt em h1 h2 h3 h4 h5 h6 i li ol p pre s strong sub sup
+    table td th tr u ul
+    """.split()  # noqa: SIM905
+)
+_NUMERIC_ATTRIBUTES = ("colspan", "rowspan", "start")
+
+
+def render_html(events: list[Event]) -> str:
+    parts: list[str] = []
+    open_tags: list[tuple[str, int]] = []
+    pre_level = 0
+    for event in events:
+        if isinstance(event, str):
+            text = escape(event, quote=False)
+            if not pre_level:
+                text = re.sub(r"[^\S\n]+", " ", text).replace("\n", "<br>")
+                if text == " " and parts and parts[-1] == " ":
+                    continue
+            parts.append(text)
+        elif isinstance(event, Start):
+            name = _name_for(event)
+            pre_level += name == "pre"
+            open_tags.append((name, len(parts)))
+            if name:
+                parts.append(f"<{name}{_attributes(event)}>")
+            elif event.tag in ("br", "hr"):
+                parts.append(f"<{event.tag}>")
+            elif event.tag in SPACED:
+                parts.append(" ")
+        else:
+            name, position = open_tags.pop()
+            pre_level -= name == "pre"
+            if name and name not in ("td", "th", "div") and len(parts) == position + 1:
+                parts.pop()
+            elif name:
+                parts.append(f"</{name}>")
+            elif event.tag in SPACED:
+                parts.append(" ")
+    return "".join(parts).strip()
+
+
+def _name_for(start: Start) -> str:
+    if start.tag == "hr" or (start.tag == "a" and not start.attributes["href"]):
+        return ""
+    return start.tag if start.tag in _KEPT else "div" if start.tag in BLOCKS else ""
+
+
+def _attributes(start: Start) -> str:
+    if start.tag == "a":
+        return f' href="{escape(start.attributes["href"] or "")}"'
+    numbers = ((name, small_number(start.attributes.get(name), 1)) for name in _NUMERIC_ATTRIBUTES)
+    return "".join(f' {name}="{number}"' for name, number in numbers if number != 1)

@@ -1,0 +1,41 @@
+"""Plain text, a line for each block. This is what gets indexed."""
+
+import re
+
+from postroom.mime.html.walk import BLOCKS, LINE_BREAK, SPACED
+from postroom.mime.invisible import strip_invisible
+
+MAX_QUOTE_LEVELS = 40
+
+# Lone surrogates, which no parsed text holds.
+_QUOTE, _UNQUOTE, _PRE, _UNPRE = "\ud800\ud801\ud802\ud803"
+_SECTION = re.compile(f"([{_QUOTE}-{_UNPRE}])")
+
+MARKS = {
+    **dict.fromkeys(BLOCKS, (LINE_BREAK, LINE_BREAK)),
+    **dict.fromkeys(SPACED, (" ", " ")),
+    "br": (LINE_BREAK, ""),
+    "blockquote": (_QUOTE, _UNQUOTE),
+    "pre": (_PRE, _UNPRE),
+}
+
+
+def render_text(marked: str) -> tuple[str, int]:
+    """Lay out the text of a walk made with MARKS. Also returns the invisible characters' count."""
+    lines: list[str] = []
+    invisible = quote_level = pre_level = 0
+    for section in _SECTION.split(marked) if _QUOTE in marked or _PRE in marked else [marked]:
+        if section in (_QUOTE, _UNQUOTE):
+            quote_level += 1 if section == _QUOTE else -1
+        elif section in (_PRE, _UNPRE):
+            pre_level += 1 if section == _PRE else -1
+        else:
+            spaced = section if pre_level else " ".join(section.split())
+            text, removed = strip_invisible(spaced.replace(LINE_BREAK, "\n"))
+            invisible += removed
+            if removed and not pre_level:
+                text = re.sub("  +", " ", text)
+            found = filter(None, map(str.rstrip if pre_level else str.strip, text.split("\n")))
+            prefix = "> " * min(quote_level, MAX_QUOTE_LEVELS)
+            lines += (prefix + line for line in found) if prefix else found
+    return "\n".join(lines), invisible
