@@ -48,6 +48,7 @@ _ARGUMENT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(%?)")
 _SMALLEST_VISIBLE_DIFFERENCE = 20
 
 
+@lru_cache(maxsize=512)
 def css_colour(value: str) -> Colour | None:
     """The colour that a lower-case CSS value names; None when it is not understood."""
     if match := _HEX.fullmatch(_HEX_BY_NAME.get(value.replace("grey", "gray"), value)):

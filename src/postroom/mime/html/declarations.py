@@ -1,12 +1,14 @@
 """Reads the CSS declarations and lengths that decide whether text shows."""
 
 import re
+from functools import lru_cache
 
 from postroom.mime.html.colours import css_colour
 
 Declarations = tuple[tuple[str, str], ...]
 
 SCREEN_WIDTH = 1024
+LONGEST_CACHED_STYLE = 2000
 _SIDES = ("top", "right", "bottom", "left")
 _WANTED = frozenset(
     """
@@ -38,6 +40,10 @@ _DISPLAY = re.compile(
 
 def parse_declarations(css: str) -> tuple[Declarations, Declarations]:
     """The normal and the !important declarations, in lower case, with shorthands expanded."""
+    return _parse(css) if len(css) > LONGEST_CACHED_STYLE else _cached_parse(css)
+
+
+def _parse(css: str) -> tuple[Declarations, Declarations]:
     css = unescape(without_comments(css)).lower()
     if "url(" in css or '"' in css or "'" in css:
         css = _STRING_OR_URL.sub(lambda match: "url()" if match[0][0] == "u" else "''", css)
@@ -58,6 +64,9 @@ def parse_declarations(css: str) -> tuple[Declarations, Declarations]:
         found = important if bang else normal
         found.extend(_longhands(name, value) if name in _SHORTHANDS else [(name, value)])
     return tuple(normal), tuple(important)
+
+
+_cached_parse = lru_cache(maxsize=4096)(_parse)
 
 
 def without_comments(css: str) -> str:

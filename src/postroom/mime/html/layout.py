@@ -24,6 +24,7 @@ _ACTIVE_ANGLE = re.compile(
     r"(?<!\\)(\\*+)<(?=[a-z][a-z0-9-]*+(?:[\s/>]|$)|(?!https?:|mailto:)[a-z][a-z0-9+.-]*+:|[!?])",
     re.I,
 )
+_BLOCK_MARK = re.compile(f"#+ |>{KEPT_SPACE}")
 _RESTORE = str.maketrans(
     {KEPT_SPACE: " ", LINK_OPEN: "[", LINK_MIDDLE: "](", FENCE: "`"}
     | {_CODE_ANGLE: "<", _CODE_BRACKET: "]"}
@@ -130,7 +131,7 @@ def _grid(rows: list[list[Cell]]) -> list[dict[int, str]]:
 
 def _flattened(row: list[Cell]) -> str:
     texts = [cell.text for cell in row if cell.text]
-    if any("\n" in text for text in texts):
+    if any("\n" in text or _BLOCK_MARK.match(text) for text in texts):
         return PARAGRAPH + PARAGRAPH.join(texts) + PARAGRAPH
     if len(texts) == 2 and len(texts[0]) <= 2:
         return " ".join(texts)  # A bullet in a cell of its own.

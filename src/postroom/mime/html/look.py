@@ -1,12 +1,17 @@
 """How an element is drawn, from its parent's look and its own styles."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from postroom.mime.html import colours
 from postroom.mime.html.colours import Colour, attribute_colour, css_colour
-from postroom.mime.html.declarations import Declarations, parse_declarations, pixels
+from postroom.mime.html.declarations import (
+    LONGEST_CACHED_STYLE,
+    Declarations,
+    parse_declarations,
+    pixels,
+)
 from postroom.mime.html.geometry import FAR_AFTER, FAR_BEFORE, GEOMETRY, is_out_of_sight
 
 STYLING_ATTRIBUTES = frozenset(("style", "color", "bgcolor", "background", "hidden"))
@@ -14,17 +19,21 @@ PREFORMATTED = frozenset(("pre", "xmp", "listing", "plaintext", "textarea"))
 
 _SMALLEST_LEGIBLE_FONT = 3.5
 _FAINTEST_OPACITY = 0.06
-_LONGEST_CACHED_STYLE = 2000
 _INHERIT = ("inherit", "unset", "currentcolor", "revert")
 _TAKES_BACKGROUND = frozenset(
     ("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th", "marquee")
 )
+_OUTLINES = frozenset(("background-clip", "text-shadow", "text-stroke", "text-stroke-width"))
 _VARIABLE = re.compile(r"var\(\s*(--[\w-]+)\s*(?:,([^()]*(?:\([^()]*\))?))?\)")
 _OPACITY_FILTER = re.compile(r"opacity\(([^()]*)\)")
 
 
-class Look(NamedTuple):
-    """What an element hands down to its content. A colour of None is unknown, or a picture."""
+@dataclass(slots=True, eq=False)
+class Look:
+    """What an element hands down to its content. A colour of None is unknown, or a picture.
+
+    Never changed. Equal looks share one object, so the caches can hash them by identity.
+    """
 
     hides_text: bool = False
     keeps_lines: bool = False
@@ -42,6 +51,8 @@ class Look(NamedTuple):
     page_has_pictures: bool = False
 
 
+shared_look = lru_cache(maxsize=4096)(Look)
+
 Drawn = tuple[Look | None, str]
 """An element's look, None if nothing inside it can show, and its CSS `display` if it has one."""
 
@@ -56,12 +67,12 @@ def look_of(
     style = get("style")
     hints: tuple[str | None, ...] = ()
     if tag == "font":
-        hints = (get("color"), get("size"))
+        hints = (get("color"), "medium" if get("size") else None)
     elif tag in _TAKES_BACKGROUND:
         hints = (get("bgcolor"), get("background"), get("text"), get("link"))
     elif tag == "a" and "href" in attributes:
         hints = ("link",)
-    compute = _draw if style and len(style) > _LONGEST_CACHED_STYLE else _cached_draw
+    compute = _draw if style and len(style) > LONGEST_CACHED_STYLE else _cached_draw
     return compute(parent, tag, style, hints, "hidden" in attributes, cascade)
 
 
@@ -80,7 +91,7 @@ def _draw(
     matched = cascade or ((), ())
     style.update(matched[0] + own[0] + matched[1] + own[1])
     variables = parent.variables
-    if "--" in "".join((*style, *style.values())):
+    if (cascade or inline) and "--" in "".join((*style, *style.values())):
         variables = _substitute_variables(style, variables)
 
     display = style.get("display", "")
@@ -123,7 +134,7 @@ def _draw(
         or font_size < _SMALLEST_LEGIBLE_FONT
         or (not outlined and colours.blends_in(colour, background, opacity))
     )
-    look = Look(
+    look = shared_look(
         hides_text,
         keeps_lines,
         invisible,
@@ -153,7 +164,7 @@ def _hinted_style(tag: str, hints: tuple[str | None, ...]) -> dict[str, str]:
         if colour:
             style["color"] = attribute_colour(colour[:40])
         if size:
-            style["font-size"] = "medium"
+            style["font-size"] = size
     elif tag in _TAKES_BACKGROUND:
         background, picture, text, link = hints
         if background:
@@ -214,6 +225,8 @@ def _background(style: dict[str, str], parent: Look, colour: Colour | None) -> C
 
 def _is_outlined(style: dict[str, str], background: Colour | None) -> bool:
     """Whether something other than their own colour draws the letters."""
+    if _OUTLINES.isdisjoint(style):
+        return False
     if style.get("background-clip") == "text":
         return True
     for name in ("text-shadow", "text-stroke", "text-stroke-width"):

@@ -49,19 +49,21 @@ class Rule(NamedTuple):
 class Stylesheet:
     """The rules of one document that bear on what shows."""
 
-    def __init__(self, tree: LexborHTMLParser, *, quirks: bool, tags: int) -> None:
+    def __init__(self, tree: LexborHTMLParser, *, quirks: bool) -> None:
         self.warnings: list[str] = []
         self._quirks = quirks
         self._rules = sorted(_rules_of(tree), key=lambda rule: rule.specificity)
         self._by_name: dict[tuple[str, str], list[int]] = {}
         self._by_node: dict[int, list[int]] = {}
         self._cascades: dict[object, Cascade | None] = {}
-        steps = 0
+        steps = elements = 0
         for rank, rule in enumerate(self._rules):
             if rule.simple:
                 tag, name = rule.simple
                 self._by_name.setdefault((tag, name.lower() if quirks else name), []).append(rank)
-            elif (steps := steps + tags + 50) > MAX_SELECTOR_STEPS:
+                continue
+            elements = elements or tree.raw_html.count(b"<") + 50
+            if (steps := steps + elements) > MAX_SELECTOR_STEPS:
                 self.warnings = [TOO_MANY_RULES]
             else:
                 for node in _select(tree, rule.selector):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from postroom.mime.html.look import PREFORMATTED, STYLING_ATTRIBUTES, Look, look_of
+from postroom.mime.html.look import PREFORMATTED, STYLING_ATTRIBUTES, Look, look_of, shared_look
 from postroom.mime.html.stylesheet import Stylesheet
 
 # The parser lets no NUL through, so mail cannot forge this.
@@ -34,9 +34,10 @@ _MODERN_DOCTYPE = re.compile(r"<!doctype\s+html\s*(?:>|[^>]*(?:xhtml|\.dtd|4\.01
 _PICTURE = re.compile("<img", re.I)
 _NOT_A_DESCRIPTION = re.compile(
     r"://|\b(?:cid|data):|www\.\S+/|\.(?:gif|jpe?g|png|webp|svg|bmp)\b"
-    r"|^\W*(?:image|img|spacer|pixel|blank|picture|photo|icon|alt_text)?\W*$",
+    r"|^\W*+(?:image|img|spacer|pixel|blank|picture|photo|icon)?\W*+$",
     re.I,
 )
+_LONGEST_ALT = 1000
 _TAG = re.compile(r"<[^<>]*>")
 
 
@@ -66,9 +67,9 @@ def walk(html: str, marks: Mapping[str, tuple[str, str]] | None = None) -> Visib
     """
     tree = LexborHTMLParser(html.encode("utf-8", "ignore"))
     quirks = not _MODERN_DOCTYPE.search(html, 0, 1000)
-    sheet = Stylesheet(tree, quirks=quirks, tags=len(html) // 40)
+    sheet = Stylesheet(tree, quirks=quirks)
     cascade_of = sheet.cascade if sheet else None
-    look = Look(quirks=quirks, page_has_pictures=bool(_PICTURE.search(html)))
+    look = shared_look(quirks=quirks, page_has_pictures=bool(_PICTURE.search(html)))
     events: list[Event] = []
     emit = events.append
     hidden: list[str] = []
@@ -170,9 +171,9 @@ def _label(tag: str, attributes: dict[str, str | None]) -> str:
         is_shown = kind in ("", "text", "email", "submit", "button", "reset")
         return f" {attributes.get('value') or ''} " if is_shown else ""
     alt = attributes.get("alt")
-    if not alt or _NOT_A_DESCRIPTION.search(alt):
+    if not alt or _NOT_A_DESCRIPTION.search(alt[:_LONGEST_ALT]):
         return ""
     for side in ("width", "height"):
         if (attributes.get(side) or "").strip().removesuffix("px") in ("0", "1", "2", "3"):
             return ""
-    return f" {alt} "
+    return f" {alt[:_LONGEST_ALT]} "
