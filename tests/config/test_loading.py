@@ -133,6 +133,7 @@ def test_loader_and_schema_both_refuse(load, text, said):
         (WORK + "password = hunter2\n", "line 3 (password)"),
         (WORK + 'password = "hunter2\x01"\n', "line 3 (password): Illegal character."),
         (WORK + 'password = "hunter2', "end of the file (password)"),
+        (f"```toml\n{WORK}```", "Markdown"),
         (WORK + "password = “hunter2”", "curly"),
         (WORK + r'path = "C:\Users\ada"', "single quotes"),
         (WORK + r'path = "C:\temp\new"', "single quotes"),

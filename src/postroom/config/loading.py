@@ -82,6 +82,8 @@ def _syntax_error(complaint: str, text: str, path: Path) -> ConfigError:
 
 
 def _syntax_hint(line: str) -> str:
+    if line.lstrip().startswith("```"):
+        return "Remove the ``` lines: they are Markdown, not part of the configuration."
     if re.search(r'"[^"]*\\', line):
         return BACKSLASH_HINT
     if re.search("[“”„‘’]", line):
