@@ -120,6 +120,12 @@ def test_attached_messages_are_searchable():
     assert [(a.part, a.type) for a in message.attachments] == [("2", "message/rfc822")]
 
 
+@pytest.mark.parametrize("kind", ["image/png", "application/pdf", "message/partial"])
+def test_a_message_that_is_one_nameless_file_lists_it(kind):
+    message = parse_message(part(kind, "R0l=GODlh", BASE64))
+    assert message.attachments == (("1", "", kind, 5, False),)
+
+
 def test_invites():
     assert parse_message(
         multipart("alternative", plain("Hi"), part("text/calendar", "x"))

@@ -15,8 +15,8 @@ _SIMPLE = re.compile(
 )
 _TOKEN = re.compile(
     r"""(?P<space>\s++)
-    |(?P<quoted>"(?:[^"\\]|\\.){0,1000}+")
-    |(?P<comment>\((?:[^()\\]|\\.|\((?:[^()\\]|\\.){0,200}+\)){0,500}+\))
+    |(?P<quoted>"(?:[^"\\]|\\.){0,400}+")
+    |(?P<comment>\((?:[^()\\]|\\.|\((?:[^()\\]|\\.){0,200}+\)){0,300}+\))
     |(?P<angle><[^<>]*+(?:>|\Z))
     |(?P<mark>[,;:\0])
     |(?P<word>=\?[^?\s]{1,60}+\?[bBqQ]\?[^?]*+\?=|\[[^\[\]\s]*+\]|[^\s"(<,;:\0\[]++|.)""",
@@ -27,7 +27,7 @@ _COMMENT = re.compile(r"\([^()]*+\)")
 _SPACED_MARK = re.compile(r" ?([.@]) ?")
 _PLAIN_QUOTED = re.compile(r'^"([\w.+-]++)"(?=@)')
 _CACHED_BYTES = 500
-_MAX_TOKENS = MAX_ADDRESSES * 20
+_MAX_TOKENS = MAX_ADDRESSES * 12
 
 
 def parse_addresses(raw: bytes | None, charset: str = "") -> tuple[Address, ...]:
@@ -71,7 +71,7 @@ def _parse_tokens(text: str) -> list[Address]:
             name = _phrase(words) or _phrase(comments)
             if found and not closed and not found[-1].address and name:
                 name = f"{found.pop().name}, {name}"[:MAX_NAME_CHARS]  # Doe, Jane <...>
-            elif closed and found and "@" not in found[-1].address:
+            elif closed and "@" not in found[-1].address and len(found[-1].name) < 100:
                 earlier = found.pop()  # Jane <at work> <...>
                 name = _display_name(f"{earlier.name} {earlier.address} {name}")
             found.append(Address(name, _angle_address(value)))

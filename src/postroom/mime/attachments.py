@@ -12,4 +12,7 @@ def is_attachment(part: Part) -> bool:
         return True
     if part.type.endswith(_PLUMBING):
         return False
-    return part.disposition == "attachment" or part.type.startswith(_FILE_TYPES)
+    if part.disposition == "attachment" or part.type.startswith(_FILE_TYPES):
+        return True
+    is_whole_message = part.depth == 0
+    return is_whole_message and part.type.startswith(("image/", "message/"))

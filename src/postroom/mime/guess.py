@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-_SAMPLE_BYTES = 2000
+_SAMPLE_BYTES = 1000
 _HIGH = re.compile(rb"[\x80-\xff]")
 _HIGH_RUN = re.compile(rb"[\x80-\xff]{3,}|(?:[\x81-\xf9][\x40-\xfe]){3,}")
 

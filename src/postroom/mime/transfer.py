@@ -38,9 +38,10 @@ def decode_transfer(data: bytes, encoding: str, *, is_text: bool = False) -> byt
 
 def decoded_size(data: bytes, encoding: str) -> int:
     if encoding == "base64":
-        rest = data.translate(None, _ALPHABET)
-        if rest.count(b"=") <= 2 and not rest.translate(None, _BASE64_AND_SPACE):
-            return (len(data) - len(rest)) * 3 // 4
+        unpadded = data.rstrip(b"= \t\r\n")
+        rest = unpadded.translate(None, _ALPHABET)
+        if not rest.strip(b" \t\r\n"):
+            return (len(unpadded) - len(rest)) * 3 // 4
     return len(decode_transfer(data, encoding))
 
 
