@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from postroom.model.errors import ConnectionFailed, NotFound, ProtocolError, Stale
+from postroom.model.errors import NotFound, ProtocolError, Stale
 from postroom.sources.imap import responses
-from postroom.sources.imap.errors import Refused
+from postroom.sources.imap.errors import Refused, Throttled
 from postroom.sources.imap.quirks import is_throttled, quirks_of
 from postroom.sources.imap.responses import Untagged, printable, quote
 from postroom.version import __version__
@@ -39,9 +39,7 @@ class Connection:
             untagged = self.wire.run(name, *arguments, literal=literal)
         except Refused as refusal:
             if is_throttled(refusal.reason):
-                raise ConnectionFailed(
-                    f"The server is rationing requests: {refusal.reason}", hint="Try again later."
-                ) from None
+                raise Throttled(refusal.reason) from None
             raise
         self.expunged += len(untagged.get("EXPUNGE", ()))
         return untagged

@@ -13,6 +13,13 @@ class Refused(ProtocolError):
         self.untagged = untagged  # what it sent before giving up
 
 
+class Throttled(ConnectionFailed):
+    """Asking again now would only prolong it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The server is rationing requests: {reason}", hint="Try again later.")
+
+
 class Dropped(ConnectionFailed):
     """A working connection ended, so a new one is worth a try."""
 

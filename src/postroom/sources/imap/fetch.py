@@ -14,8 +14,9 @@ from postroom.sources.imap.pool import Pool
 SMALL_MESSAGE = 256 << 10  # up to here, asking for parts costs more than it saves
 GROUP_BYTES = 8 << 20
 GROUP_MESSAGES = 300  # their UIDs always fit one command
-# One message may crash the server; when several seem to, it is the network.
-MAX_UNEXPLAINED_DROPS = 3
+# A message may make the server hang up. When this many in a row seem to, they are not the cause.
+MAX_DISMISSALS = 12
+MAX_SILENT_DROPS = 3
 
 _SIZE, _DATE = b"RFC822.SIZE", b"INTERNALDATE"
 _HEADER, _WHOLE, _STRUCTURE = b"BODY[HEADER]", b"BODY[]", b"BODYSTRUCTURE"
@@ -35,7 +36,7 @@ class Download:
         self._folder = folder
         self._epoch = epoch
         self._epoch_checked = False
-        self._unexplained_drops = 0
+        self._drops_in_a_row = 0
         self._facts: dict[int, Mapping[bytes, Any]] = {}
 
     def messages(self, uids: Sequence[int], extent: Extent) -> Iterator[Fetched]:
@@ -85,11 +86,13 @@ class Download:
             raise
         except Dropped as drop:
             # Dovecot hangs up when it cannot read a message's file.
-            if len(uids) == 1 and not isinstance(drop, Dismissed):
-                self._unexplained_drops += 1
-            if not self._epoch_checked or self._unexplained_drops > MAX_UNEXPLAINED_DROPS:
+            self._drops_in_a_row += len(uids) == 1
+            limit = MAX_DISMISSALS if isinstance(drop, Dismissed) else MAX_SILENT_DROPS
+            if not self._epoch_checked or self._drops_in_a_row > limit:
                 raise
             found, error = {}, drop.message
+        else:
+            self._drops_in_a_row = 0
         failed = []
         for uid in uids:
             got = found.pop(uid, {})

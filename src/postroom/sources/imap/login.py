@@ -1,6 +1,7 @@
 """Opens connections and logs in, without repeating a refused password at once."""
 
 import base64
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from postroom.config.settings import Endpoint
 from postroom.model.errors import AuthFailed, ConnectionFailed, PostroomError
 from postroom.sources.imap.connection import Connection, capabilities_of
-from postroom.sources.imap.errors import Dropped, Refused
+from postroom.sources.imap.errors import Dismissed, Dropped, Refused
 from postroom.sources.imap.quirks import is_busy, quirks_of
 from postroom.sources.imap.responses import printable, quote
 
@@ -82,7 +83,7 @@ class Connector:
         hint = quirks_of(host, offered).login_hint
         user, secret = (text.encode(errors="surrogateescape") for text in (self._user, password))
         can_login, can_plain = "LOGINDISABLED" not in offered, "AUTH=PLAIN" in offered
-        if not (can_login or can_plain):
+        if not (can_login or can_plain or "AUTH=LOGIN" in offered):
             if self._endpoint.security == "none":
                 hint = 'Set security = "starttls" or "tls".'
             raise AuthFailed(f"{host} accepts no password on this connection.", hint=hint)
@@ -90,12 +91,20 @@ class Connector:
         try:
             if can_login and quotable:
                 wire.run("LOGIN", quote(user), quote(secret))
-            elif can_plain:
-                wire.run("AUTHENTICATE", b"PLAIN", literal=_Plain(user, secret).answer)
-            else:
+            elif can_plain:  # RFC 4616, which unlike LOGIN is defined for UTF-8
+                plain = _Sasl(b"\0" + user + b"\0" + secret)
+                wire.run("AUTHENTICATE", b"PLAIN", literal=plain.answer)
+            elif can_login:
                 wire.run("LOGIN", quote(user), literal=secret)
+            else:
+                wire.run("AUTHENTICATE", b"LOGIN", literal=_Sasl(user, secret).answer)
         except Refused as refusal:
             reason = _without(password, refusal.reason)
+        except Dismissed as dismissal:
+            # Some servers answer a wrong password by hanging up.
+            if not re.search("auth|password|credential", dismissal.message, re.IGNORECASE):
+                raise
+            reason = _without(password, dismissal.message)
         else:
             return
         # Raised out here, so that no traceback links to the server's unedited words.
@@ -107,14 +116,14 @@ class Connector:
         raise failure
 
 
-class _Plain:
-    """SASL PLAIN (RFC 4616), which unlike LOGIN is defined for UTF-8."""
+class _Sasl:
+    """Gives fixed answers to the server's challenges, and then cancels."""
 
-    def __init__(self, user: bytes, secret: bytes) -> None:
-        self._answers = [base64.b64encode(b"\0" + user + b"\0" + secret)]
+    def __init__(self, *answers: bytes) -> None:
+        self._answers = map(base64.b64encode, answers)
 
     def answer(self, challenge: bytes) -> bytes:
-        return self._answers.pop() if self._answers else b"*"
+        return next(self._answers, b"*")
 
 
 def _without(password: str, text: str) -> str:
@@ -123,4 +132,4 @@ def _without(password: str, text: str) -> str:
     for form in (escaped, password, repr(escaped)[1:-1]):
         if shown := printable(form):
             text = text.replace(shown, "***")
-    return text
+    return re.sub(r"[A-Za-z0-9+/]{24,}=*", "***", text)  # AUTHENTICATE sends it in base64

@@ -11,7 +11,8 @@ import imapclient  # noqa: F401 (teaches imaplib the commands ID, XLIST and MOVE
 from postroom.config.settings import Endpoint
 from postroom.model.errors import ConnectionFailed, TlsFailed
 from postroom.sources import network
-from postroom.sources.imap.errors import Dismissed, Dropped, Refused, TimedOut
+from postroom.sources.imap.errors import Dismissed, Dropped, Refused, Throttled, TimedOut
+from postroom.sources.imap.quirks import is_throttled
 from postroom.sources.imap.responses import Untagged, printable
 
 MAX_LINE = 128 << 20  # a SEARCH result of ten million UIDs is one line
@@ -46,7 +47,7 @@ class Wire(imaplib.IMAP4):
         self.literal = literal  # type: ignore[assignment]
         with self._failures():
             try:
-                tag = self._command(name, *arguments)  # type: ignore[arg-type]
+                tag = self._command(name, *arguments)
             except ValueError:
                 raise Refused(command, "it holds a control character", {}) from None
             status, [text] = self._get_tagged_response(tag)
@@ -58,7 +59,7 @@ class Wire(imaplib.IMAP4):
     def start_idle(self) -> Untagged:
         """RFC 2177. Until `end_idle`, only `poll` may be called."""
         with self._failures():
-            self._idle_tag = self._new_tag()  # type: ignore[assignment]
+            self._idle_tag = self._new_tag()
             self.send(self._idle_tag + b" IDLE\r\n")
             while self._get_response() is not None:
                 if self.tagged_commands[self._idle_tag]:
@@ -133,6 +134,8 @@ class Wire(imaplib.IMAP4):
         except (OSError, imaplib.IMAP4.error) as error:
             if farewell := self._take_untagged().get("BYE"):
                 reason = printable(farewell[-1])
+                if is_throttled(reason):
+                    raise Throttled(reason) from None
                 raise Dismissed(f"{where} ended the connection: {reason}") from None
             raise Dropped(
                 f"The connection to {where} failed: {printable(network.cause_of(error))}.",
