@@ -82,8 +82,7 @@ def test_the_servers_own_certificate_can_be_pinned(dovecot):
 def test_a_missing_ca_file_is_named(dovecot, tmp_path):
     ada = dovecot.new_user()
     with reader_for(ada, ada.endpoint("tls", ca_file=tmp_path / "lost.pem")) as reader:
-        with pytest.raises(TlsFailed, match="lost.pem"):
-            reader.folders()
+        assert "lost.pem" in failure_of(reader, TlsFailed).message
 
 
 def test_starttls_never_falls_back_to_plain_text():
@@ -105,7 +104,7 @@ def test_a_silent_server_times_out(security):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         endpoint = Endpoint(*silent.getsockname(), security, timeout=0.1)
         reader = open_imap(endpoint, "ada", lambda: "secret").reader
-        with pytest.raises(ConnectionFailed, match="timed out|did not answer"):
+        with pytest.raises(ConnectionFailed, match=r"timed out|did not answer"):
             reader.folders()
 
 
