@@ -4,7 +4,7 @@ import random
 import pytest
 from markdown_it import MarkdownIt
 
-from postroom.mime.html import limits
+from postroom.mime.html import limits, stylesheet
 from postroom.mime.html.convert import convert_html
 from tests.support.environment import SAMPLES, needs_samples
 
@@ -25,7 +25,8 @@ TRACKED = "https://click.example.com/ls/click?upn=" + "a1B2" * 40
         ("<blockquote>a<blockquote>b</blockquote></blockquote>c", "> a\n>\n> > b\n\nc"),
         ("<pre>if a<b>:</b>\n    x = '&lt;p>'</pre>", "```\nif a:\n    x = '<p>'\n```"),
         (
-            "<table><tr><th>Item<th>Qty<th>Sum<tr><td>a|b<td><td>2<tr><td colspan=2>All<td>2</table>",
+            "<table><tr><th>Item<th>Qty<th>Sum<tr><td>a|b<td><td>2"
+            "<tr><td colspan=2>All<td>2</table>",
             "| Item | Qty | Sum |\n|---|---|---|\n| a\\|b | | 2 |\n| All | | 2 |",
         ),
         ("<table><tr><td><table><tr><td>a<tr><td>b</table><td>c</table>", "a\nb\n\nc"),
@@ -95,6 +96,17 @@ def test_deep_nesting_loses_no_text_and_shows_no_hidden_text(tag):
 def test_a_hidden_element_stays_hidden_however_deep_its_content():
     html = "<div hidden>" + "<div>" * 3000 + "secret" + "</div>" * 3000 + "secret</div>seen"
     assert convert_html(html, "text").text == "seen"
+
+
+def test_selectors_that_backtrack_are_still_matched():
+    style = "<style>p div div div div div div div b, u ~ i ~ i ~ i + s {display:none}</style>"
+    html = "<div>" * 500 + "<b>seen</b><u></u>" + "<i></i>" * 300 + "<s>secret</s>"
+    assert convert_html(style + html, "text") == ("seen", 6, ())
+
+
+def test_a_selector_too_costly_to_match_gives_a_warning():
+    html = "<style>div:has(div:has(div:has(p))){display:none}</style>" + "<div>" * 500 + "seen"
+    assert convert_html(html, "text") == ("seen", 0, (stylesheet.TOO_MANY_RULES,))
 
 
 def test_long_ordinary_mail_meets_no_limit():

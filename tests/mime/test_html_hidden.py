@@ -53,7 +53,8 @@ HIDDEN = [
     "<style>#x{display:none} p.y{display:block}</style><p id=x class=y>secret</p>",
     "<style>p{display:none!important}</style><p style='display:block'>secret</p>",
     "<style>div > [data-x] b:first-child{opacity:0}</style><div><p data-x><b>secret</b></div>",
-    "<style><!-- @import 'a;b'; p:nonsense{color:red} .a,.x{display:none} --></style><p class=x>secret",
+    "<style><!-- @import 'a;b'; p:nonsense{color:red} .a,.x{display:none} --></style>"
+    "<p class=x>secret",
     "<style>@media screen and (min-width:1px){.x{display:none}}</style><p class=x>secret</p>",
     "<style>.a\\:b{display:none}</style><p class=a:b>secret</p>",
     "<style>:root{--c:white} p{color:var(--c)}</style><p>secret</p>",

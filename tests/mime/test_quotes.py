@@ -29,6 +29,7 @@ def last(*bodies):
         WROTE,
         "On Mon, 3 Mar 2025 at 10:02, Ann Lee <\nann@example.org> wrote:",
         "On Mon, 3 Mar 2025 at 10:02, Ann Lee <ann@example.org>\nwrote:",
+        "On Wed, Dec 9, Ann Lee\n<ann@example.org>\nwrote:",
         "Am 03.03.25 um 10:02 schrieb Ann Lee:",
         "Le lun. 3 mars 2025 à 10:02, Ann Lee <ann@example.org> a\nécrit :",
         "2025年3月3日(月) 10:02 Ann Lee <ann@example.org>:",
@@ -51,6 +52,9 @@ def test_history_goes_with_its_attribution(attribution, width):
         "Budget for 2025 is fine",
         "Fine by me! " + WROTE,
         "My answers for 2025:",
+        "See you 7 March 2025 at 18:00",
+        "On 5 May 2025 works for me",
+        "Here are my comments on your mail of 3 March 2025 10:02:",
     ],
 )
 def test_new_text_above_a_quote_is_no_attribution(new):
@@ -74,6 +78,12 @@ def test_inline_answers_keep_their_questions():
         "> And do we still need forty chairs for the evening?\n\nThirty."
     )
     assert last(FIRST, reply + "\n\n> Thanks,\n> Ann") == reply
+
+
+def test_a_quoted_line_wrapped_without_its_mark_goes_too():
+    wrapped = quote(FIRST).replace("the evening?", "the evening\nor not?")
+    assert last(FIRST.replace("evening?", "evening or not?"), "Yes.\n\n" + wrapped) == "Yes."
+    assert "evening\nor not?" in last(FIRST, "Yes.\n\n" + wrapped)
 
 
 def test_a_quote_of_missing_mail_stays():

@@ -49,6 +49,7 @@ def drop_repeated_quotes(bodies: Sequence[str]) -> list[str]:
     results = []
     for body in bodies:
         lines = _read(body)
+        _mark_overflow(lines, history)
         dropped = set(_repeated(lines, history))
         kept = (line.raw for number, line in enumerate(lines) if number not in dropped)
         results.append("\n".join(kept).strip("\r\n") if dropped else body)
@@ -81,6 +82,9 @@ class _History:
 
     def is_whole_message(self, lines: list[_Line]) -> bool:
         return hash(_words_of(lines)) in self._messages
+
+    def holds_phrase(self, words: Words) -> bool:
+        return len(words) >= _PHRASE and self._phrases.issuperset(_phrases(words))
 
     def holds(self, passage: list[_Line]) -> list[bool]:
         """For each of some adjacent lines of one depth, whether it has been said before."""
@@ -116,6 +120,15 @@ def _read(body: str) -> list[_Line]:
         depth = marks[0].count(">") if marks else 0
         lines.append(_Line(raw, depth, text, tuple(_WORD.findall(prose.lower()))))
     return lines
+
+
+def _mark_overflow(lines: list[_Line], history: _History) -> None:
+    """Count as quoted the end of a long quoted line that a mailer wrapped without a ">"."""
+    for number in range(1, len(lines)):
+        above, line = lines[number - 1], lines[number]
+        may_overflow = above.depth and len(above.raw) > 50 and line.words and not line.depth
+        if may_overflow and history.holds_phrase(above.words[1 - _PHRASE :] + line.words):
+            lines[number] = line._replace(depth=above.depth)
 
 
 def _repeated(lines: list[_Line], history: _History) -> Iterator[int]:
@@ -185,7 +198,7 @@ def _attribution_start(lines: list[_Line], quote: int) -> int:
     end = quote
     while end and not lines[end - 1].raw.strip():
         end -= 1
-    for start in (end - 2, end - 1):
+    for start in (end - 3, end - 2, end - 1):
         candidate = lines[start:end] if start >= 0 else []
         if not any(line.depth for line in candidate) and _is_attribution(candidate):
             return start
@@ -193,32 +206,38 @@ def _attribution_start(lines: list[_Line], quote: int) -> int:
 
 
 def _is_attribution(lines: list[_Line]) -> bool:
-    if not lines or sum(len(line.text) for line in lines) > 400:
+    texts = [line.text for line in lines]
+    if not texts or not all(texts) or sum(map(len, texts)) > 400:
         return False
-    first, last = lines[0].text, lines[-1].text
-    text = " ".join(line.text for line in lines)
-    if len(lines) == 2:
-        begins = _DATE.search(first) and (
-            _ADDRESS.search(first) or _TIME.search(first) or _OPENER.match(first)
-        )
-        is_sentence = re.search(r"(?:[!?:]|[^\W\d]{4}\.|\d\.)$", first)
-        continues = _TIME.search(first) or _ADDRESS.search(text)
-        if not (begins and continues and last) or is_sentence or _DATE.search(last):
-            return False
-    elif _SEPARATOR.fullmatch(text):
+    if len(texts) > 1 and not _is_one_wrapped_line(texts):
+        return False
+    text = " ".join(texts)
+    if _SEPARATOR.fullmatch(text):
         return True
-    wrote = _WROTE.search(text)
-    has_address, has_date, has_time = (bool(p.search(text)) for p in (_ADDRESS, _DATE, _TIME))
     if not text.rstrip("*_").endswith((":", "：")) or _has_sentence(text):
         return False
-    if has_date and (has_address or has_time):
-        return len(_LINK_TARGET.sub(" ", text).split()) <= 24
-    if not wrote:
+    # It holds little but a date and a name: "Here is what Ann wrote:" is new text.
+    others = _WROTE.sub(" ", _LINK_TARGET.sub(" ", text)).split()
+    plain = [word for word in others if word.isalpha() and word.islower()]
+    if _DATE.search(text) and (_ADDRESS.search(text) or _TIME.search(text)):
+        return len(others) <= 24 and sum(len(word) > 3 for word in plain) <= 2
+    if not _WROTE.search(text) or len(others) > 14 or others[:1] == ["I"]:
         return False
-    # With no time of day, it must hold little but a name: "Here is what Ann wrote:" is new text.
-    others = _LINK_TARGET.sub(" ", text[: wrote.start()] + text[wrote.end() :]).split()
-    plain = [word for word in others if word.isalpha() and word.islower() and len(word) > 1]
-    return len(others) <= 14 and len(plain) <= (3 if has_date else 0) and others[:1] != ["I"]
+    return sum(len(word) > 1 for word in plain) <= (2 if _DATE.search(text) else 0)
+
+
+def _is_one_wrapped_line(texts: list[str]) -> bool:
+    first, rest = texts[0], " ".join(texts[1:])
+    opens = _OPENER.match(first) and any(map(str.isdigit, first))
+    if not (opens or _DATE.search(first)) or _DATE.search(rest):
+        return False
+    if re.search(r"(?:[!?:]|[^\W\d]{4}\.|\d\.)$", first):
+        return False
+    is_cut = first.endswith((",", "<")) or rest[0] in "<[" or rest[0].islower()
+    if not is_cut:
+        return bool(opens and _TIME.search(first) and not first[-1].isdigit())
+    # "ann@example.org wrote:" is a whole attribution, if the line above does not lead up to it.
+    return not _ADDRESS.search(rest.split()[0]) or rest[0] in "<[" or not first[-1].isalnum()
 
 
 def _has_sentence(text: str) -> bool:

@@ -59,11 +59,11 @@ def css_colour(value: str) -> Colour | None:
     arguments = _ARGUMENT.findall(match[2]) if match else []
     if not match or len(arguments) not in (3, 4):
         return None
-    opacity = _fraction(*arguments[3], 1) if len(arguments) == 4 else 1
+    opacity = _fraction(arguments[3], 1) if len(arguments) == 4 else 1
     if match[1] == "rgb":
-        r, g, b = (_fraction(*argument, 255) for argument in arguments[:3])
+        r, g, b = (_fraction(argument, 255) for argument in arguments[:3])
     else:
-        saturation, lightness = (_fraction(*argument, 100) for argument in arguments[1:3])
+        saturation, lightness = (_fraction(argument, 100) for argument in arguments[1:3])
         r, g, b = colorsys.hls_to_rgb(float(arguments[0][0]) / 360 % 1, lightness, saturation)
     return r * 255, g * 255, b * 255, opacity
 
@@ -100,5 +100,6 @@ def blends_in(text: Colour | None, background: Colour | None, opacity: float) ->
     return difference * text[3] * opacity < _SMALLEST_VISIBLE_DIFFERENCE
 
 
-def _fraction(number: str, percent: str, whole: int) -> float:
+def _fraction(argument: tuple[str, str], whole: int) -> float:
+    number, percent = argument
     return min(1, max(0, float(number) / (100 if percent else whole)))

@@ -14,7 +14,7 @@ TOO_LONG = f"The HTML was cut at its limit of {MAX_CHARS:,} characters or {MAX_T
 TOO_DEEP = "The HTML is nested too deeply and was flattened; its text is kept."
 
 # Less than this is quick to parse whatever its shape.
-_FEW_TAGS = 2000
+_FEW_TAGS = 1400
 _FEW_CHARS = 100_000
 _REOPENED = 8
 _EMBEDDED_FILE = re.compile(r";base64,[A-Za-z0-9+/=\r\n]{1000,}")

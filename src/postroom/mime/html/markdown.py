@@ -10,14 +10,18 @@ from postroom.mime.html.walk import BLOCKS, SPACED, Event, Start
 
 # Deeper elements keep their text and lose their markup.
 MAX_NESTING = 120
+MAX_INDENTS = 20
 
 _EMPHASIS = {
     "b": "**", "strong": "**", "i": "*", "em": "*", "s": "~~", "strike": "~~", "del": "~~",
     "code": "`",
 }  # fmt: skip
 _HEADINGS = frozenset(("h1", "h2", "h3", "h4", "h5", "h6"))
+_REDUNDANT_INSIDE = {
+    tag: _HEADINGS | {outer for outer in _EMPHASIS if _EMPHASIS[outer] in (mark, "`")}
+    for tag, mark in _EMPHASIS.items()
+}
 _LISTS = frozenset(("ul", "ol"))
-_CONTAINERS = _HEADINGS | _LISTS | {"blockquote", "li", "pre", "table", "tr", "td", "th"}
 _SEPARATORS = {
     **dict.fromkeys(BLOCKS, LINE),
     **dict.fromkeys(SPACED, " "),
@@ -89,16 +93,15 @@ class _Renderer:
         if len(open_tags) > MAX_NESTING or "pre" in open_tags or "a" in open_tags:
             return False
         if tag in _EMPHASIS:
-            return not any(
-                _EMPHASIS.get(outer) in (_EMPHASIS[tag], "`") or outer in _HEADINGS
-                for outer in open_tags
-            )
+            return _REDUNDANT_INSIDE[tag].isdisjoint(open_tags)
         if tag in ("tr", "td", "th"):
             return open_tags[-1] == ("table" if tag == "tr" else "tr")
         if tag == "pre":
             # Thunderbird quotes plain prose this way. A fence in a heading would not open.
             return "wrap" not in start.attributes and _HEADINGS.isdisjoint(open_tags)
-        return tag in _CONTAINERS
+        if tag in ("blockquote", "li", *_LISTS):
+            return sum(map(open_tags.count, ("blockquote", "li", *_LISTS))) < MAX_INDENTS
+        return tag in _HEADINGS or tag == "table"
 
     def _close(self, frame: _Frame, position: int) -> str:
         tag, parent, content = frame.tag, self._frames[-1], "".join(frame.parts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from postroom.mime.html.declarations import (
     SCREEN_WIDTH,
@@ -16,10 +16,9 @@ from postroom.mime.html.declarations import (
     without_comments,
 )
 from postroom.mime.html.look import Cascade
+from postroom.mime.html.selectors import Matcher
 
-# Each selector that is more than a tag, class or id costs one pass over the elements.
-MAX_SELECTOR_STEPS = 5_000_000
-TOO_MANY_RULES = "The HTML has too many style rules; some hidden text may be shown."
+TOO_MANY_RULES = "The HTML has style rules too costly to apply; some hidden text may be shown."
 
 _LONGEST_CACHED_SHEET = 50_000
 _TOKEN = re.compile(r"""\\.|"[^"\n]*"|'[^'\n]*'|[{};]""")
@@ -50,25 +49,20 @@ class Stylesheet:
     """The rules of one document that bear on what shows."""
 
     def __init__(self, tree: LexborHTMLParser, *, quirks: bool) -> None:
-        self.warnings: list[str] = []
         self._quirks = quirks
         self._rules = sorted(_rules_of(tree), key=lambda rule: rule.specificity)
         self._by_name: dict[tuple[str, str], list[int]] = {}
         self._by_node: dict[int, list[int]] = {}
         self._cascades: dict[object, Cascade | None] = {}
-        steps = elements = 0
+        matcher = Matcher(tree)
         for rank, rule in enumerate(self._rules):
             if rule.simple:
                 tag, name = rule.simple
                 self._by_name.setdefault((tag, name.lower() if quirks else name), []).append(rank)
-                continue
-            elements = elements or tree.raw_html.count(b"<") + 50
-            if (steps := steps + elements) > MAX_SELECTOR_STEPS:
-                self.warnings = [TOO_MANY_RULES]
             else:
-                for node in _select(tree, rule.selector):
-                    self._by_node.setdefault(node.mem_id, []).append(rank)
-                    steps += 10
+                for identity in matcher.select(rule.selector):
+                    self._by_node.setdefault(identity, []).append(rank)
+        self.warnings = [TOO_MANY_RULES] if matcher.gave_up else []
 
     def __bool__(self) -> bool:
         return bool(self._by_name or self._by_node)
@@ -102,13 +96,6 @@ class Stylesheet:
             normal.update(self._rules[rank].normal)
             important.update(self._rules[rank].important)
         return tuple(normal.items()), tuple(important.items())
-
-
-def _select(tree: LexborHTMLParser, selector: str) -> list[LexborNode]:
-    try:
-        return tree.css(selector)
-    except SelectolaxError:
-        return []  # A browser also skips a selector that it cannot read.
 
 
 def _rules_of(tree: LexborHTMLParser) -> Iterator[Rule]:
