@@ -34,8 +34,9 @@ class MessageFiles:
         checkpoint = Checkpoint(EPOCH, hashlib.sha256(" ".join(locators).encode()).hexdigest())
         if checkpoint == since:
             return Scan(since)
-        before = known() if since.epoch in ("", EPOCH) else {}
-        entries = [Entry(locator, Flag.SEEN.value) for locator in locators if locator not in before]
+        before = known()
+        unchanged = before if since.epoch == EPOCH else {}
+        entries = [Entry(at, Flag.SEEN.value) for at in locators if at not in unchanged]
         return Scan(checkpoint, entries, sorted(before.keys() - set(locators)))
 
     def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:

@@ -1,14 +1,14 @@
 """Scanning and reading one Maildir while other programs rename its files."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from postroom.model.mailbox import Entry
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
-from postroom.sources.eml.files import Stamp, fetch_file, stamp_of, storable
+from postroom.sources.eml.files import fetch_file, stamp_of, storable
 from postroom.sources.maildir import names
 from postroom.sources.maildir.reader import Known
 
@@ -29,32 +29,35 @@ class Maildir:
     def epoch(self) -> str:
         return EPOCH
 
-    def stamp(self) -> Stamp:
-        return stamp_of(self.path / name for name in ("new", "cur", names.KEYWORDS_FILE))
+    def watched(self) -> list[Path]:
+        """Any change to the folder changes the time of one of these."""
+        return [self.path / name for name in ("new", "cur", names.KEYWORDS_FILE)]
 
     def scan(self, since: Checkpoint, known: Known) -> Scan:
-        stamp = self.stamp()
+        stamp = stamp_of(self.watched())
         checkpoint = Checkpoint(EPOCH, stamp.text if stamp.is_settled else "")
         if since == (EPOCH, stamp.text):
             return Scan(since)
-        return self.compare(checkpoint, known if since.epoch in ("", EPOCH) else dict)
+        return self.compare(since, checkpoint, known)
 
     def compare(
         self,
+        since: Checkpoint,
         checkpoint: Checkpoint,
         known: Known,
-        uid_of: Callable[[str], int | None] = lambda locator: None,
+        find_uids: Callable[[Collection[str]], Mapping[str, int]] = lambda locators: {},
     ) -> Scan:
         """List the folder, and tell how it differs from what is known."""
         before = known()
         files = self._list_expecting(before)
         keywords = names.read_keywords(self.path)
         meaning = cache(lambda letters: names.flags_and_tags(letters, keywords))
+        uids = find_uids(files)
         entries = []
         for locator in sorted(files, key=names.delivery_order, reverse=True):
             flags, tags = meaning(names.split_name(files[locator], self._delimiters)[1])
-            entry = Entry(locator, flags, tags, (), uid_of(locator))
-            if before.get(locator) != entry:
+            entry = Entry(locator, flags, tags, (), uids.get(locator))
+            if since.epoch != checkpoint.epoch or before.get(locator) != entry:
                 entries.append(entry)
         return Scan(checkpoint, entries, [locator for locator in before if locator not in files])
 
@@ -95,9 +98,9 @@ class Maildir:
         for _ in range(_MOST_LISTINGS - 1):
             if all(locator in files for locator in expected):
                 break
-            stamp = self.stamp()
+            stamp = stamp_of(self.watched())
             files |= self._list()
-            if self.stamp().text == stamp.text:
+            if stamp_of(self.watched()).text == stamp.text:
                 break
         self._files = files
         return files

@@ -34,7 +34,7 @@ def is_maildir(path: Path) -> bool:
     )
 
 
-def walk(root: Path) -> Iterator[Directory]:
+def walk(root: Path, enter_hidden: bool = False) -> Iterator[Directory]:
     """Each directory that may hold mail, once, however many links lead to it.
 
     Raises:
@@ -64,7 +64,7 @@ def walk(root: Path) -> Iterator[Directory]:
         files, directories = [], []
         for child in children:
             if _is_directory(child):
-                if _may_hold_mail(child, maildir):
+                if _may_hold_mail(child, maildir, enter_hidden):
                     place = (Path(child.path), (*parts, child.name))
                     (linked if child.is_symlink() else directories).append(place)
             elif not maildir and not child.name.startswith("."):
@@ -80,10 +80,10 @@ def _is_directory(child: os.DirEntry[str]) -> bool:
         return False
 
 
-def _may_hold_mail(child: os.DirEntry[str], in_maildir: bool) -> bool:
+def _may_hold_mail(child: os.DirEntry[str], in_maildir: bool, enter_hidden: bool) -> bool:
     if child.name in ("lost+found", "__MACOSX") or (in_maildir and child.name in MAILDIR_PARTS):
         return False
-    if not child.name.startswith(".") or child.name.endswith(".directory"):
+    if enter_hidden or not child.name.startswith(".") or child.name.endswith(".directory"):
         return True
     if in_maildir and not os.access(child, os.R_OK | os.X_OK):
         return True

@@ -55,7 +55,8 @@ class Mbox:
         stamp = files.stamp_of([self.path])
         if stamp.text == last.stamp and not self._needs_rescan:
             return Scan(since, labels=_as_folders(last.labels))
-        before = known() if since.epoch in ("", EPOCH) else {}
+        before = known()
+        unchanged = before if since.epoch == EPOCH else {}
         inode = self.path.stat().st_ino
         with _window(self.path) as window:
             is_append = (
@@ -72,7 +73,7 @@ class Mbox:
         present = {entry.locator for entry in entries}
         return Scan(
             Checkpoint(EPOCH, json.dumps(cursor)),
-            [entry for entry in reversed(entries) if before.get(entry.locator) != entry],
+            [entry for entry in reversed(entries) if unchanged.get(entry.locator) != entry],
             [at for at in before if at not in present and _place(at)[0] >= start],
             _as_folders(cursor.labels),
         )

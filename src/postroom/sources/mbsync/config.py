@@ -1,0 +1,198 @@
+"""What mbsync's configuration means: stores, and the channels between them."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from postroom.model.errors import ConfigError
+from postroom.sources.eml.files import as_clean_text, open_regular, read_up_to, storable
+from postroom.sources.mbsync.syntax import Section, parse_sections
+
+_MAX_BYTES = 4 * 2**20
+_CHOICES = {
+    "tlstype": ("None", "STARTTLS", "IMAPS"),
+    "subfolders": ("Verbatim", "Maildir++", "Legacy"),
+}
+_PATH_KEYWORDS = ("path", "inbox", "syncstate")
+
+
+@dataclass(frozen=True)
+class ImapAccount:
+    """How mbsync reaches a server. The commands are for a shell, and reading runs none."""
+
+    name: str  # empty if the settings stand in the store itself
+    host: str
+    port: int
+    security: str  # "tls", "starttls" or "none"
+    user: str
+    certificate_file: Path | None
+    mechanisms: tuple[str, ...]
+    password: str = field(repr=False)
+    password_command: str = field(repr=False)
+    user_command: str = field(repr=False)
+    tunnel: str = field(repr=False)
+
+
+class Side(NamedTuple):
+    store: Section
+    box: str  # one folder, or with Patterns the prefix of many
+
+    def stored_name(self, name: str) -> str:
+        """What the store calls a folder that a channel calls `name`."""
+        if not name or name == self.store.get("mapinbox"):
+            return "INBOX"
+        return name.replace("/", self.store.get("flatten") or "/")
+
+
+class Channel(NamedTuple):
+    section: Section
+    far: Side
+    near: Side
+
+    @property
+    def name(self) -> str:
+        return self.section.name
+
+    @property
+    def patterns(self) -> list[str]:
+        return self.section.arguments.get("patterns", [])
+
+    @property
+    def is_near_local(self) -> bool:
+        return self.near.store.kind == "maildirstore" or self.far.store.kind != "maildirstore"
+
+    @property
+    def local(self) -> Side:
+        return self.near if self.is_near_local else self.far
+
+    @property
+    def remote(self) -> Side:
+        return self.far if self.is_near_local else self.near
+
+
+class Config:
+    """Raises ConfigError only if the file cannot be read; sections keep their own problems."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.options, *self.sections = parse_sections(_read(path))
+        for section in self.sections:
+            self._check(section)
+        self.channels = [
+            Channel(section, self._side(section, "far"), self._side(section, "near"))
+            for section in self.of_kind("channel")
+        ]
+        self.base = self._find_base()
+
+    @property
+    def field_delimiter(self) -> str:
+        return self.options.get("fielddelimiter", ";" if sys.platform == "win32" else ":")
+
+    def of_kind(self, *kinds: str) -> list[Section]:
+        return [section for section in self.sections if section.kind in kinds]
+
+    def expand(self, written: str) -> str:
+        """An absolute path. It keeps its last slash, without which it is a prefix of names."""
+        return os.path.join(self.base or self.path.parent, os.path.expanduser(written))
+
+    def login_of(self, store: Section) -> Section:
+        """The section that holds a store's server settings."""
+        return self._named(store.get("account"), "imapaccount") or store
+
+    def imap_account(self, store: Section) -> ImapAccount | None:
+        if store.kind != "imapstore":
+            return None
+        login = self.login_of(store)
+        security = _security(login)
+        certificate = login.get("certificatefile")
+        return ImapAccount(
+            name=store.get("account"),
+            host=login.get("host").removeprefix("imaps:"),
+            port=_port(login) or (993 if security == "tls" else 143),
+            security=security,
+            user=login.get("user"),
+            certificate_file=Path(self.expand(certificate)) if certificate else None,
+            mechanisms=tuple(login.arguments.get("authmechs", ())),
+            password=login.get("pass"),
+            # A leading plus only says that the command writes to the terminal.
+            password_command=login.get("passcmd").removeprefix("+"),
+            user_command=login.get("usercmd").removeprefix("+"),
+            tunnel=login.get("tunnel"),
+        )
+
+    def error_in(self, sections: list[Section]) -> ConfigError | None:
+        problems = [problem for section in sections for problem in section.problems]
+        if not problems:
+            return None
+        line, cause = problems[0]
+        return ConfigError(
+            storable(f"{self.path}, line {line}: {cause}."), hint="Correct it, and start again."
+        )
+
+    def _named(self, name: str, *kinds: str) -> Section | None:
+        return next((found for found in self.of_kind(*kinds) if name and found.name == name), None)
+
+    def _check(self, section: Section) -> None:
+        for keyword, choices in _CHOICES.items():
+            if section.get(keyword, choices[0]).lower() not in map(str.lower, choices):
+                section.complain(keyword, f"the value must be one of {', '.join(choices)}")
+        if section.get("port") and not _port(section):
+            section.complain("port", "Port must be a number from 1 to 65535")
+        if section.get("account") and self.login_of(section) is section:
+            section.complain("account", f"there is no IMAPAccount {section.get('account')}")
+
+    def _side(self, channel: Section, keyword: str) -> Side:
+        before, name, box = [*channel.get(keyword).split(":", 2), "", ""][:3]
+        store = self._named(name, "imapstore", "maildirstore")
+        if keyword not in channel.arguments:
+            channel.complain(keyword, f"Channel {channel.name} has no {keyword.title()}")
+        elif before or channel.get(keyword).count(":") < 2:
+            channel.complain(keyword, f"{keyword.title()} must look like :store:folder")
+        elif not store:
+            channel.complain(keyword, f"there is no store {name}")
+        return Side(store or Section("", name, channel.line), box)
+
+    def _find_base(self) -> Path | None:
+        """Where relative paths start, if there are any.
+
+        1.5 starts at the configuration's directory. Older versions start wherever they are
+        run, which from cron or systemd is the home directory.
+        """
+        written = (
+            os.path.expanduser(section.get(keyword))
+            for section in (self.options, *self.of_kind("maildirstore", "channel"))
+            for keyword in _PATH_KEYWORDS
+        )
+        relative = [path for path in written if path not in ("", "*") and not os.path.isabs(path)]
+        for base in (self.path.parent, Path.home()):
+            if any(os.path.exists(base / path) for path in relative):
+                return base
+        return self.path.parent if relative else None
+
+
+def _read(path: Path) -> str:
+    try:
+        with open_regular(path) as file:
+            raw = read_up_to(file, _MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(storable(f"Cannot read {path}: {error.strerror}.")) from error
+    if len(raw) > _MAX_BYTES:
+        raise ConfigError(storable(f"{path} is over 4 MiB, too large to be mbsync's."))
+    return as_clean_text(raw).replace(b"\0", b"").decode("utf-8", "surrogateescape")
+
+
+def _port(login: Section) -> int | None:
+    written = login.get("port")
+    is_number = written.isascii() and written.isdigit() and len(written) <= 5
+    return int(written) if is_number and 0 < int(written) < 65536 else None
+
+
+def _security(login: Section) -> str:
+    written = login.get("tlstype").lower()
+    if written in ("none", "starttls"):
+        return written
+    if written == "imaps" or login.is_on("useimaps") or login.get("host").startswith("imaps:"):
+        return "tls"
+    return "none" if login.get("requiressl") and not login.is_on("requiressl") else "starttls"

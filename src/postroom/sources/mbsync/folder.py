@@ -1,0 +1,143 @@
+"""A Maildir that mbsync keeps: its files, with the server's UIDs."""
+
+import contextlib
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from postroom.model.message import Extent
+from postroom.model.reading import Checkpoint, Fetched, Scan
+from postroom.sources.eml.files import stamp_of
+from postroom.sources.maildir.folder import Maildir
+from postroom.sources.maildir.reader import Known
+from postroom.sources.mbsync.boxes import Link
+from postroom.sources.mbsync.state import SyncState, journal_of, read_state
+
+# The epoch of a folder whose UIDVALIDITY on the server we cannot tell.
+UNSYNCED = "local"
+_LOCAL_UID = re.compile(r",U=(\d{1,10})")
+
+
+class ServerFolder(NamedTuple):
+    channel: str
+    name: str  # as in `Link.server_name`
+    uid_validity: int | None
+
+
+def last_synced(links: Sequence[Link]) -> tuple[Link, Path]:
+    """Of several channels or mbsync versions that cover a folder, the one that ran last."""
+    places = [(link, path) for link in links for path in link.state_files]
+    return max(places, key=lambda place: max(map(_modified, (place[1], journal_of(place[1])))))
+
+
+def _modified(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return 0
+
+
+class MirroredFolder:
+    """`links` all join the same Maildir to the same folder on the server."""
+
+    kind = "mbsync"
+
+    def __init__(self, links: Sequence[Link], delimiters: str) -> None:
+        self.path = links[0].path
+        self._links = links
+        self._maildir = Maildir(self.path, delimiters)
+
+    def on_server(self) -> ServerFolder:
+        link, path = last_synced(self._links)
+        validity = _server_validity(link, _read_state(path, with_pairs=False))
+        return ServerFolder(link.channel.name, link.server_name, validity)
+
+    def epoch(self) -> str:
+        return str(self.on_server().uid_validity or UNSYNCED)
+
+    def scan(self, since: Checkpoint, known: Known) -> Scan:
+        link, path = last_synced(self._links)
+        stamp = stamp_of([*self._maildir.watched(), path, journal_of(path), self._validity_file])
+        with contextlib.suppress(ValueError):
+            last_stamp, gap = json.loads(since.cursor)
+            if last_stamp == stamp.text:
+                return Scan(since, gap=gap)
+        state = _read_state(path, with_pairs=True)
+        gap = _gap(link, state)
+        checkpoint = Checkpoint(
+            str(_server_validity(link, state) or UNSYNCED),
+            json.dumps([stamp.text if stamp.is_settled else "", gap]),
+        )
+        scan = self._maildir.compare(
+            since, checkpoint, known, lambda locators: self._server_uids(link, state, locators)
+        )
+        # mbsync names files by when it ran; the server's order says more about their age.
+        entries = sorted(scan.entries, key=lambda entry: -(entry.uid or 2**32))
+        return scan._replace(entries=entries, gap=gap)
+
+    def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
+        return self._maildir.fetch(locators, extent)
+
+    @property
+    def _validity_file(self) -> Path:
+        return self.path / ".uidvalidity"
+
+    def _server_uids(
+        self, link: Link, state: SyncState, locators: Collection[str]
+    ) -> dict[str, int]:
+        """No UID is better than a wrong one, which would aim a change at other mail."""
+        is_near = link.channel.is_near_local
+        if not _server_validity(link, state) or link.channel.local.store.is_on("altmap"):
+            return {}
+        if self._local_validity() != (state.near_validity if is_near else state.far_validity):
+            return {}
+        server = dict((near, far) if is_near else (far, near) for far, near in state.pairs)
+        local = {name: int(found[1]) for name in locators if (found := _LOCAL_UID.search(name))}
+        # A file moved in from another folder brings its old number along.
+        claims = Counter(local.values())
+        return {
+            locator: server[uid]
+            for locator, uid in local.items()
+            if uid and claims[uid] == 1 and server.get(uid)
+        }
+
+    def _local_validity(self) -> int | None:
+        try:
+            return int(self._validity_file.read_bytes().split()[0])
+        except (OSError, ValueError, IndexError):
+            return None
+
+
+def _read_state(path: Path, with_pairs: bool) -> SyncState:
+    try:
+        return read_state(path, with_pairs)
+    except OSError:  # the mail can be read without it
+        return SyncState()
+
+
+def _server_validity(link: Link, state: SyncState) -> int | None:
+    if link.channel.remote.store.kind != "imapstore":
+        return None
+    return (state.far_validity if link.channel.is_near_local else state.near_validity) or None
+
+
+def _gap(link: Link, state: SyncState) -> str:
+    is_near = link.channel.is_near_local
+    placeholder = ">" if is_near else "<"
+    too_large = 0
+    has_expired = is_near and state.has_expired
+    for (far, near), marks in state.pairs.items():
+        server, local = (far, near) if is_near else (near, far)
+        if server:
+            too_large += placeholder in marks or ("^" in marks and not local)
+            has_expired |= is_near and "~" in marks
+    causes = []
+    if has_expired:
+        causes.append("older mail stays on the server (MaxMessages)")
+    if too_large:
+        count = "1 large message has" if too_large == 1 else f"{too_large} large messages have"
+        causes.append(f"{count} no body here (MaxSize)")
+    return f"mbsync does not copy everything: {', and '.join(causes)}." if causes else ""

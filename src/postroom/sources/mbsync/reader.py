@@ -1,0 +1,71 @@
+"""The folders of one mbsync account, under the names that they have on the server."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from postroom.model.errors import ConfigError, ConnectionFailed
+from postroom.model.mailbox import Folder
+from postroom.sources.eml.files import readable, storable
+from postroom.sources.maildir.layout import decode_utf7
+from postroom.sources.maildir.names import DELIMITERS
+from postroom.sources.maildir.reader import LocalReader
+from postroom.sources.mbsync.boxes import Link, MaildirStore, find_links
+from postroom.sources.mbsync.config import Channel, Config
+from postroom.sources.mbsync.folder import MirroredFolder, ServerFolder, last_synced
+from postroom.sources.roles import role_named, with_roles
+
+
+class MbsyncReader(LocalReader):
+    """`channels` share both stores. With an `error` in them, every call raises it."""
+
+    def __init__(
+        self, config: Config, channels: Sequence[Channel], error: ConfigError | None
+    ) -> None:
+        self.imap = config.imap_account(channels[0].remote.store)
+        self.remote_store = channels[0].remote.store  # its Path and PathDelimiter
+        self.local_store = MaildirStore(config, channels[0].local.store)
+        self._config = config
+        self._channels = channels
+        self._error = error
+        self._local_names: dict[str, str] = {}
+        super().__init__(self.local_store.root, self._mirrored, self._with_roles)
+
+    def on_server(self, folder: str) -> ServerFolder:
+        found = self.folder(folder)
+        assert isinstance(found, MirroredFolder)
+        return found.on_server()
+
+    def _mirrored(self) -> Iterator[tuple[str, MirroredFolder]]:
+        if self._error:
+            raise ConfigError(self._error.message, hint=self._error.hint)
+        by_path: dict[Path, list[Link]] = {}
+        for link in find_links(self._config, self.local_store, self._channels):
+            by_path.setdefault(link.path, []).append(link)
+        if not by_path:
+            root = self.local_store.root
+            problem = "has no folder of this account" if root.exists() else "does not exist"
+            raise ConnectionFailed(
+                storable(f"The Maildir {root} {problem}."),
+                hint="Call sync_mail to run mbsync, or mount the disk that holds it.",
+            )
+        store = self._channels[0].local.store
+        delimiter = store.get("infodelimiter", self._config.field_delimiter)
+        for links in by_path.values():
+            chosen = last_synced(links)[0]
+            name = _shown(chosen.server_name)
+            self._local_names[name] = _shown(chosen.local_name)
+            alike = [link for link in links if link.server_name == chosen.server_name]
+            yield name, MirroredFolder(alike, "".join(dict.fromkeys(delimiter + DELIMITERS)))
+
+    def _with_roles(self, folders: Iterable[Folder]) -> list[Folder]:
+        """Where the server's name says nothing, the one that the owner chose may."""
+        result = with_roles(folders)
+        for place, folder in enumerate(result):
+            role = None if folder.role else role_named(self._local_names.get(folder.name, ""))
+            if role and all(other.role is not role for other in result):
+                result[place] = folder._replace(role=role)
+        return result
+
+
+def _shown(name: str) -> str:
+    return decode_utf7(readable(name))
