@@ -23,7 +23,7 @@ class Span(NamedTuple):
     length: int
     head: bytes  # its start: all the headers, and often more
     headers: bytes
-    is_cut_short: bool  # its Content-Length reaches past the end of the file
+    is_cut_short: bool  # the file ends too soon to judge its Content-Length
 
 
 class Window:
@@ -80,11 +80,12 @@ def split(window: Window, start: int = 0) -> Iterator[Span]:
         head = window.head(offset, window.size - offset)
         claimed_end = _claimed_end(head, offset)
         following = _separator_at(window, claimed_end) if claimed_end else None
+        is_cut_short = False
         if following is None:
+            is_cut_short = bool(claimed_end and claimed_end + separators.BYTES_AFTER > window.size)
             following = _next_separator(window, offset, among_patches)
         length = following - offset - _blank_line_before(window, following)
         head = head[:length]
-        is_cut_short = bool(claimed_end and claimed_end > window.size)
         yield Span(offset, length, head, head[: header_end(head)], is_cut_short)
         offset = following
 
