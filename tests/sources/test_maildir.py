@@ -113,4 +113,4 @@ def test_odd_files_stop_nothing(tmp_path, monkeypatch):
     assert "Not a regular file" in found["pipe"].error
     assert "new/loop" in found["loop"].error
     assert found["packed"].raw == RAW
-    assert (len(found["huge"].raw), found["huge"].size) == (100, len(RAW) * 10)
+    assert (found["huge"].raw, found["huge"].size) == ((RAW * 10)[:100] + b"\n", len(RAW) * 10)

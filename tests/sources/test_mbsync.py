@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 
 import pytest
 
@@ -19,7 +18,7 @@ from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint
 from postroom.sources.mbsync import mirror
 from postroom.sources.paths import open_path
-from tests.support.environment import free_port, program
+from tests.support.environment import free_port
 from tests.support.mail import mail
 from tests.support.mbsync import Mbsync
 
@@ -98,6 +97,7 @@ def filled(dovecot):
 def test_every_layout_gives_the_servers_folders_and_uids(filled, tmp_path, store, options, state):
     mailbox, expected = filled
     mbsync = Mbsync(mailbox, tmp_path, store=store, channel=f"{ALL}\n{state}", options=options)
+    (mbsync.mail / "box-").mkdir()  # mbsync wants Path to exist even where it is a prefix
     source_of(mbsync).mirror.refresh(60)
 
     assert uids_by_subject(mbsync) == expected
@@ -159,8 +159,7 @@ def test_folders_that_patterns_exclude_are_not_listed(filled, tmp_path):
 
 def test_an_unfinished_runs_journal_gives_uids(filled, tmp_path):
     mbsync = Mbsync(filled[0], tmp_path)
-    version = subprocess.check_output([program("mbsync"), "--version"], text=True)
-    mbsync.run("-J" if " 1.4" in version else "-Tj")  # stops short of committing the journal
+    mbsync.run("-Tj")  # stops short of committing the journal
     assert not (mbsync.mail / "INBOX/.mbsyncstate").exists()
     assert uids_by_subject(mbsync) == filled[1]
 

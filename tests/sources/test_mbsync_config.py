@@ -155,7 +155,9 @@ def as_labelled(config):
             }
             for channel in config.channels
         ],
-        "groups": {group.name: group.arguments["channel"] for group in config.of_kind("group")},
+        "groups": {
+            group.name: group.arguments.get("channel", []) for group in config.of_kind("group")
+        },
     }
 
 

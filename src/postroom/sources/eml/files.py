@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from postroom.mime.limits import MAX_MESSAGE_BYTES
 from postroom.model.message import Extent
 from postroom.model.reading import Fetched
 
-MAX_MESSAGE_BYTES = 256 * 2**20
 MAX_HEADER_BYTES = 256 * 2**10
 GZIP_MAGIC = b"\x1f\x8b\x08"
 
@@ -130,10 +130,16 @@ def fetch_file(path: str | Path, locator: str, extent: Extent) -> Fetched | None
         cause = getattr(error, "strerror", None) or error
         problem = f"Cannot read {storable(os.fspath(path))}: {cause}."
         return Fetched(locator, b"", Extent.WHOLE, 0, error=problem)
+    is_cut = len(raw) == limit and status.st_size != limit
     raw = without_envelope(as_clean_text(raw))
     if extent is Extent.HEADERS:
         return Fetched(locator, raw[: header_end(raw)], extent, size, status.st_mtime)
-    return Fetched(locator, raw, Extent.WHOLE, size, status.st_mtime)
+    return Fetched(locator, marked_cut(raw) if is_cut else raw, Extent.WHOLE, size, status.st_mtime)
+
+
+def marked_cut(raw: bytes) -> bytes:
+    """The parser warns of a message over its limit, which a cut one must therefore stay."""
+    return raw.ljust(MAX_MESSAGE_BYTES + 1, b"\n")
 
 
 def read_up_to(file: BinaryIO, count: int) -> bytes:

@@ -61,7 +61,8 @@ def walk(root: Path, enter_hidden: bool = False) -> Iterator[Directory]:
             if not isinstance(error, FileNotFoundError):
                 yield Directory(path, parts, is_maildir=False, is_readable=False)
             continue
-        files, directories = [], []
+        files = []
+        directories: list[tuple[Path, tuple[str, ...]]] = []
         for child in children:
             if _is_directory(child):
                 if _may_hold_mail(child, maildir, enter_hidden):

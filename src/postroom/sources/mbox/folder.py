@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from postroom.mime.limits import MAX_MESSAGE_BYTES
 from postroom.model.errors import LimitExceeded
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.message import Extent
@@ -80,7 +81,7 @@ class Mbox:
 
     def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
         is_headers = extent is Extent.HEADERS
-        limit = files.MAX_HEADER_BYTES if is_headers else files.MAX_MESSAGE_BYTES
+        limit = files.MAX_HEADER_BYTES if is_headers else MAX_MESSAGE_BYTES
         with _window(self.path) as window:
             for locator in locators:
                 offset, length = _place(locator)
@@ -94,6 +95,8 @@ class Mbox:
                 size = length - (len(stored) - len(raw))
                 if is_headers:
                     raw = raw[: files.header_end(raw)]
+                elif length > limit:
+                    raw = files.marked_cut(raw)
                 held = Extent.HEADERS if is_headers else Extent.WHOLE
                 yield Fetched(locator, raw, held, size, _arrival(head))
 
@@ -129,7 +132,7 @@ def _window(path: Path) -> Iterator[Window]:
         window = Window(file)
         start = window.read(0, 2000)
         if files.wide_encoding(start) or files.has_bare_returns(start):
-            if window.size > files.MAX_MESSAGE_BYTES:
+            if window.size > MAX_MESSAGE_BYTES:
                 raise LimitExceeded(
                     f"{files.storable(str(path))} is in UTF-16 or has bare CR line ends, "
                     "and is over 256 MiB.",
