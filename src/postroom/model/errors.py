@@ -54,6 +54,10 @@ class ConfigError(PostroomError):
     code = "config_error"
 
 
+class StorageError(ConfigError):
+    """One of our own files cannot be read or written."""
+
+
 class Unreachable(PostroomError):
     """The whole source is out of reach, so trying its next folder is pointless."""
 
@@ -68,3 +72,19 @@ class TlsFailed(Unreachable):
 
 class ConnectionFailed(Unreachable):
     code = "connection_failed"
+
+
+def describe(fault: Exception) -> str:
+    """The cause, as a clause without a full stop."""
+    if isinstance(fault, PostroomError):
+        return fault.message.rstrip(".")
+    if isinstance(fault, OSError) and fault.strerror:
+        return f"{fault.strerror}: {fault.filename}" if fault.filename else fault.strerror
+    return f"{type(fault).__name__}: {fault}"
+
+
+def as_postroom_error(fault: Exception) -> PostroomError:
+    if isinstance(fault, PostroomError):
+        return fault
+    kind = ConnectionFailed if isinstance(fault, OSError) else ProtocolError
+    return kind(describe(fault) + ".")

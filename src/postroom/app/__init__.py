@@ -1,0 +1,1 @@
+"""The composition root: settings in, accounts with their sources and engines out."""

@@ -1,0 +1,80 @@
+"""An account with everything that works on it."""
+
+import contextlib
+from collections.abc import Iterator
+
+from postroom.catalog.catalog import Catalog, get_status
+from postroom.catalog.view import Summary, View
+from postroom.config.settings import AccountSettings, Places
+from postroom.mime.headers import parse_headers
+from postroom.model.account import Source
+from postroom.model.errors import PostroomError, Stale, StorageError, Unreachable, as_postroom_error
+from postroom.model.ids import message_number
+from postroom.model.message import Extent
+from postroom.model.reading import Fetched
+from postroom.state.traffic import Traffic
+from postroom.sync.scheduler import Scheduler
+from postroom.sync.target import Target
+from postroom.system.database import Database
+
+
+class Account:
+    def __init__(
+        self, settings: AccountSettings, source: Source, places: Places, state: Database
+    ) -> None:
+        self.settings = settings
+        self.source = source
+        self.name = settings.name
+        self.email = settings.email or source.email
+        self.aliases = tuple(a for a in (*settings.aliases, *source.aliases) if a != self.name)
+        self.catalog = Catalog(
+            places.cache_dir, source.key, headers_only=settings.cache == "headers"
+        )
+        self.target = Target(settings, source, self.catalog, Traffic(state, source.key))
+        self.scheduler = Scheduler(self.target)
+        # The last arrival that sync_mail has told of, or that came before this process.
+        self.reported_arrival = 0
+        with contextlib.suppress(StorageError), self.catalog.reading() as db:
+            self.reported_arrival = get_status(db, "arrivals") or 0
+
+    @property
+    def addresses(self) -> list[str]:
+        addresses = (self.email, *(identity.email for identity in self.settings.identities))
+        return list(dict.fromkeys(address for address in addresses if address))
+
+    @contextlib.contextmanager
+    def view(self) -> Iterator[View]:
+        """The only way from a tool to the catalog."""
+        with self.catalog.reading() as db:
+            yield View(db)
+
+    def downloaded(self, message: Summary, extent: Extent) -> Fetched | None:
+        download = self.catalog.downloads.get(message.key)
+        if download is None or download.extent < extent:
+            return None
+        return Fetched("", download.raw, download.extent, message.size)
+
+    def fetch(self, message: Summary, extent: Extent) -> Fetched:
+        """At least `extent` of a message, from any of its copies that is still the same mail."""
+        failure: PostroomError = Stale(
+            f"Message {message.id} is no longer where the last sync saw it.",
+            hint="Call sync_mail, then try again.",
+        )
+        for home, locator in dict.fromkeys((p.home, p.locator) for p in message.placements):
+            try:
+                epoch = home.progress.checkpoint.epoch
+                for copy in list(self.source.reader.fetch(home.name, epoch, [locator], extent)):
+                    if self.source.server:
+                        self.target.traffic.add(len(copy.raw))
+                    if copy.error:
+                        failure = PostroomError(f"Message {message.id}: {copy.error}.")
+                    elif self.identity_of(copy.raw) == message.key[0]:
+                        return copy
+            except Unreachable:
+                raise
+            except (PostroomError, OSError) as fault:
+                failure = as_postroom_error(fault)
+        raise failure
+
+    def identity_of(self, raw: bytes) -> int:
+        return message_number(self.source.key, parse_headers(raw).identity)

@@ -1,0 +1,58 @@
+"""One account's cache on disk."""
+
+import contextlib
+import re
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from postroom.catalog.downloads import Downloads
+from postroom.catalog.schema import SCHEMA, VERSION
+from postroom.model.folder_names import comparable
+from postroom.system.database import Database, Transaction
+from postroom.system.locks import FileLock
+
+_CATALOG_FILE = re.compile(r"catalog-(\d+)(-headers)?\.sqlite(-wal|-shm)?")
+
+
+class Catalog:
+    def __init__(self, cache_dir: Path, account_key: str, *, headers_only: bool = False) -> None:
+        self.account_key = account_key
+        self.headers_only = headers_only
+        self.tag = blake2b(account_key.encode(errors="replace"), digest_size=8).hexdigest()
+        self.folder = cache_dir / "accounts" / self.tag
+        name = f"catalog-{VERSION}{'-headers' if headers_only else ''}.sqlite"
+        self._database = Database(self.folder / name, [SCHEMA], functions={"has_tag": _has_tag})
+        self.reading = self._database.reading
+        self.writing = self._database.writing
+        self.downloads = Downloads(self.folder / "downloads.sqlite")
+
+    def lock(self, purpose: str) -> FileLock:
+        return FileLock(self.folder / f"{purpose}.lock")
+
+    def remove_outdated_files(self) -> None:
+        """Catalogs of earlier versions, and all text once the owner wants headers only."""
+        for path in self.folder.iterdir():
+            if match := _CATALOG_FILE.fullmatch(path.name):
+                outdated = int(match[1]) < VERSION or bool(match[2]) != self.headers_only
+            else:
+                outdated = self.headers_only and path.name.startswith("downloads.sqlite")
+            if outdated:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+    def close(self) -> None:
+        self._database.close()
+        self.downloads.close()
+
+
+def get_status(db: Transaction, key: str) -> Any:
+    return db.value("SELECT value FROM status WHERE key = ?", (key,))
+
+
+def set_status(db: Transaction, key: str, value: str | float | None) -> None:
+    db.run("INSERT OR REPLACE INTO status VALUES(?, ?)", (key, value))
+
+
+def _has_tag(tags: str, tag: str) -> bool:
+    return comparable(tag) in comparable(tags).split("\n")

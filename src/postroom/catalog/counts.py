@@ -1,0 +1,79 @@
+"""Counting a query's hits, in all and by sender, folder and the like."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from postroom.catalog.scope import sql_list
+from postroom.catalog.selection import Selection
+from postroom.catalog.view import View
+from postroom.model.mailbox import Flag
+
+Grouping = Literal["sender", "recipient", "domain", "list", "folder", "tag", "month"]
+
+# SQL for the keys of the message `hit`, one to a line.
+_KEYS: dict[Grouping | None, str] = {
+    None: "''",
+    "sender": "(SELECT sender FROM messages m WHERE m.seq = hit.seq)",
+    "domain": "(SELECT substr(sender, instr(sender, '@') + 1) FROM messages m"
+    " WHERE m.seq = hit.seq)",
+    "list": "(SELECT list FROM messages m WHERE m.seq = hit.seq)",
+    "recipient": "(SELECT recipients FROM summaries s WHERE s.seq = hit.seq)",
+    "month": "(SELECT strftime('%Y-%m', date, 'unixepoch', 'localtime') FROM messages m"
+    " WHERE m.seq = hit.seq)",
+    "tag": "(SELECT group_concat(tags, char(10)) FROM placements t"
+    " WHERE t.message = hit.seq AND tags != '' AND {allowed})",
+}
+
+
+class Counts(NamedTuple):
+    """A message without a key is in no group; one with several is in each."""
+
+    total: int
+    unread: int
+    total_by_key: Counter[str]
+    unread_by_key: Counter[str]
+
+
+def count(view: View, selection: Selection, by: Grouping | None) -> Counts:
+    scope = view.scope
+    keys = _KEYS[None if by == "folder" else by]
+    rows = view.db.rows(
+        f"SELECT {keys.format(allowed=scope.allows('t', selection.left_out))}, count(*),"
+        f" sum({scope.is_unread('hit.seq', selection.left_out)})"
+        f" FROM ({selection.sql()}) hit GROUP BY 1",
+        selection.bindings,
+    )
+    counts = Counts(sum(row[1] for row in rows), sum(row[2] for row in rows), Counter(), Counter())
+    if by == "folder":
+        rows = _by_folder(view, selection)
+    for lines, total, unread in rows:
+        for key in set((lines or "").split("\n")) - {""}:
+            counts.total_by_key[key] += total
+            counts.unread_by_key[key] += unread
+    return counts
+
+
+def _by_folder(view: View, selection: Selection) -> list[tuple[str, int, int]]:
+    rows = view.db.rows(
+        f"SELECT folder, {_FOLDER_COUNTS} FROM ({selection.sql()}) hit"
+        " CROSS JOIN placements p ON p.message = hit.seq"
+        f" WHERE +p.folder IN {sql_list(selection.folders)} AND {selection.placement_test}"
+        " GROUP BY folder",
+        selection.bindings,
+    )
+    return [(view.scope.names[folder], total, unread) for folder, total, unread in rows]
+
+
+_FOLDER_COUNTS = (
+    "count(DISTINCT message),"
+    f" count(DISTINCT CASE WHEN NOT flags & {Flag.SEEN.value} THEN message END)"
+)
+
+
+def folder_sizes(view: View) -> dict[int, tuple[int, int]]:
+    """Total and unread, for each folder that holds mail."""
+    rows = view.db.rows(
+        f"SELECT folder, {_FOLDER_COUNTS} FROM placements p WHERE {view.scope.allows('p')}"
+        " GROUP BY folder"
+    )
+    return {folder: (total, unread) for folder, total, unread in rows}

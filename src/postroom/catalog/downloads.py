@@ -1,0 +1,77 @@
+"""Mail as it was fetched from a server.
+
+It lies apart from the catalog and outlives a change of its schema, because providers
+ration downloads.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from postroom.catalog.compression import Packer, unpack
+from postroom.model.message import Extent
+from postroom.model.reading import Fetched
+from postroom.system.database import Database
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE downloads(
+        identity INTEGER NOT NULL,
+        digest INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        extent INTEGER NOT NULL,
+        raw BLOB NOT NULL,
+        UNIQUE(identity, digest)
+    );
+    """
+]
+
+Key = tuple[int, int]  # a record's identity and digest
+
+
+class Download(NamedTuple):
+    raw: bytes
+    extent: Extent
+
+
+class Downloads:
+    def __init__(self, path: Path) -> None:
+        self._database = Database(path, _MIGRATIONS)
+
+    def is_empty(self) -> bool:
+        return not self._rows("SELECT 1 FROM downloads LIMIT 1")
+
+    def keep(self, copies: Iterable[tuple[Key, Fetched]]) -> None:
+        packer = Packer()
+        rows = [(*key, copy.size, int(copy.extent), packer.pack(copy.raw)) for key, copy in copies]
+        if rows:
+            with self._database.writing() as db:
+                db.run_many("INSERT OR IGNORE INTO downloads VALUES(?, ?, ?, ?, ?)", rows)
+
+    def get(self, key: Key) -> Download | None:
+        return self._only("identity = ? AND digest = ?", key)
+
+    def find(self, identity: int, size: int) -> Download | None:
+        """The one download that fits a copy of which only headers and size are known."""
+        return self._only("identity = ? AND size = ?", (identity, size))
+
+    def keys(self) -> set[Key]:
+        return set(self._rows("SELECT identity, digest FROM downloads"))
+
+    def forget(self, keys: Sequence[Key]) -> None:
+        if keys and self._database.path.exists():
+            with self._database.writing() as db:
+                db.run_many("DELETE FROM downloads WHERE identity = ? AND digest = ?", keys)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _only(self, condition: str, bindings: Sequence[int]) -> Download | None:
+        rows = self._rows(f"SELECT raw, extent FROM downloads WHERE {condition}", bindings)
+        return Download(unpack(rows[0][0]), Extent(rows[0][1])) if len(rows) == 1 else None
+
+    def _rows(self, sql: str, bindings: Sequence[int] = ()) -> list[tuple[Any, Any]]:
+        if not self._database.path.exists():
+            return []
+        with self._database.reading() as db:
+            return db.rows(sql, bindings)

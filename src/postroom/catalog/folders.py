@@ -1,0 +1,70 @@
+"""The catalog's folders, and how far each is synced."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from postroom.catalog import placements
+from postroom.model.mailbox import Folder, Role
+from postroom.model.reading import Checkpoint
+from postroom.system.database import Transaction
+
+
+class Progress(NamedTuple):
+    checkpoint: Checkpoint
+    pending: int | None  # None until the folder was first listed
+    problem: str = ""
+    gap: str = ""
+
+
+class StoredFolder(NamedTuple):
+    id: int
+    folder: Folder
+    progress: Progress
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+
+def load(db: Transaction) -> dict[str, StoredFolder]:
+    rows = db.rows(
+        "SELECT id, name, role, is_label, epoch, cursor, pending, problem, gap"
+        " FROM folders ORDER BY name"
+    )
+    return {
+        name: StoredFolder(
+            folder_id,
+            Folder(name, role and Role(role), bool(is_label)),
+            Progress(Checkpoint(epoch, cursor), pending, problem, gap),
+        )
+        for folder_id, name, role, is_label, epoch, cursor, pending, problem, gap in rows
+    }
+
+
+def save(db: Transaction, folders: Sequence[Folder]) -> None:
+    db.run_many(
+        "INSERT INTO folders(name, role, is_label) VALUES(?1, ?2, ?3)"
+        " ON CONFLICT(name) DO UPDATE SET role = ?2, is_label = ?3",
+        [(folder.name, folder.role and folder.role.value, folder.is_label) for folder in folders],
+    )
+
+
+def remove(db: Transaction, folder_id: int) -> None:
+    placements.remove_all(db, folder_id)
+    db.run("DELETE FROM folders WHERE id = ?", (folder_id,))
+
+
+def is_empty(db: Transaction, folder_id: int) -> bool:
+    return not db.value("SELECT 1 FROM placements WHERE folder = ? LIMIT 1", (folder_id,))
+
+
+def set_progress(db: Transaction, folder_id: int, progress: Progress) -> None:
+    db.run(
+        "UPDATE folders SET epoch = ?, cursor = ?, pending = ?, problem = ?, gap = ? WHERE id = ?",
+        (*progress.checkpoint, *progress[1:], folder_id),
+    )
+
+
+def forget_cursors(db: Transaction) -> None:
+    """Make the next sync compare every folder in full."""
+    db.run("UPDATE folders SET cursor = ''")

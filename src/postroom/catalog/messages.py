@@ -1,0 +1,153 @@
+"""Adding messages to the catalog, and dropping them."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from postroom.catalog import threads
+from postroom.catalog.catalog import get_status, set_status
+from postroom.catalog.downloads import Key
+from postroom.catalog.records import Record
+from postroom.catalog.schema import SEQ_SHIFT, Trait
+from postroom.model.ids import twin_number
+from postroom.system.database import Transaction
+
+_TEXTLESS = Trait.TEXTLESS.value
+
+
+class _Known(NamedTuple):
+    seq: int
+    digest: int
+    textless: bool
+
+
+def add(db: Transaction, records: Sequence[Record]) -> list[int]:
+    """Store what is new among `records`, and return the `seq` of each."""
+    batch = _Batch(db, records)
+    seqs = [batch.place(record) for record in records]
+    batch.write()
+    return seqs
+
+
+class _Batch:
+    def __init__(self, db: Transaction, records: Sequence[Record]) -> None:
+        self._db = db
+        self._known: dict[int, _Known] = {}
+        self._new: dict[int, tuple[int, Record]] = {}  # by seq, with its id
+        self._completed: dict[int, Record] = {}
+        self._next_seq: dict[int, int] = {}
+        self._load([record.identity for record in records])
+
+    def _load(self, ids: list[int]) -> None:
+        for number, seq, digest, traits in self._db.rows(
+            "SELECT m.id, seq, digest, traits FROM json_each(?) CROSS JOIN messages m"
+            " ON m.id = value",
+            (json.dumps(ids),),
+        ):
+            self._known.setdefault(number, _Known(seq, digest, bool(traits & _TEXTLESS)))
+
+    def place(self, record: Record) -> int:
+        number, textless = record.identity, bool(record.traits & _TEXTLESS)
+        known = self._known.get(number)
+        if known and not textless and not known.textless and known.digest != record.digest:
+            number = twin_number(record.identity, record.digest)
+            self._load([number])
+            known = self._known.get(number)
+        if known and (textless or not known.textless):
+            return known.seq
+        seq = known.seq if known else self._free_seq(record.date or 0)
+        if known and seq not in self._new:
+            self._completed[seq] = record
+        else:
+            self._new[seq] = (number, record)
+        self._known[number] = _Known(seq, record.digest, textless)
+        return seq
+
+    def _free_seq(self, date: int) -> int:
+        first = date << SEQ_SHIFT
+        seq = self._next_seq.get(date)
+        if seq is None:
+            last = self._db.value(
+                "SELECT max(seq) FROM messages WHERE seq >= ? AND seq < ?",
+                (first, first + (1 << SEQ_SHIFT)),
+            )
+            seq = first if last is None else last + 1
+        # A full second spills into the next, where some numbers may be taken.
+        while seq in self._new or (seq != first and self._is_stored(seq)):
+            seq += 1
+        self._next_seq[date] = seq + 1
+        return seq
+
+    def _is_stored(self, seq: int) -> bool:
+        return bool(self._db.value("SELECT 1 FROM messages WHERE seq = ?", (seq,)))
+
+    def write(self) -> None:
+        db = self._db
+        new = sorted(self._new.items())
+        thread_of = threads.join(db, [(seq, record.links) for seq, (_, record) in new])
+        arrival = (get_status(db, "arrivals") or 0) + 1
+        set_status(db, "arrivals", arrival + len(new) - 1)
+        db.run_many(
+            "INSERT INTO messages VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                (seq, number, arrival + count, thread_of[seq], *record.columns)
+                for count, (seq, (number, record)) in enumerate(new)
+            ],
+        )
+        db.run_many("INSERT INTO strays VALUES(?)", [(seq,) for seq, (_, r) in new if r.stray])
+        db.run_many(
+            "UPDATE messages SET digest = ?, traits = ? WHERE seq = ?",
+            [(record.digest, record.traits, seq) for seq, record in self._completed.items()],
+        )
+        db.run_many("DELETE FROM words WHERE rowid = ?", [(seq,) for seq in self._completed])
+        # In rising order: FTS5 writes out a segment whenever a row id goes down.
+        contents = sorted([(seq, r) for seq, (_, r) in new] + list(self._completed.items()))
+        db.run_many(
+            "INSERT OR REPLACE INTO summaries VALUES(?, ?, ?, ?, ?, ?, ?)",
+            [(seq, *record.summary) for seq, record in contents],
+        )
+        db.run_many(
+            'INSERT INTO words(rowid, body, subject, sender, "to", cc, bcc, list, filename, keys)'
+            " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(seq, *record.words) for seq, record in contents],
+        )
+
+
+def is_placed(db: Transaction, number: int) -> bool:
+    return bool(
+        db.value(
+            "SELECT 1 FROM messages JOIN placements ON message = seq WHERE id = ? LIMIT 1",
+            (number,),
+        )
+    )
+
+
+def textless_copies(db: Transaction) -> list[tuple[int, str]]:
+    """A folder and locator for each message whose text is missing, newest first."""
+    rows = db.rows(
+        "SELECT home, locator FROM messages CROSS JOIN placements ON message = seq"
+        f" WHERE traits & {_TEXTLESS} GROUP BY seq ORDER BY seq DESC"
+    )
+    return [(home, locator) for home, locator in rows]
+
+
+def has_vanished(db: Transaction, before: float) -> bool:
+    return bool(db.value("SELECT 1 FROM vanished WHERE since <= ? LIMIT 1", (before,)))
+
+
+def drop_vanished(db: Transaction, before: float) -> list[Key]:
+    """Drop the messages that have been nowhere since `before`."""
+    gone = db.rows(
+        "SELECT seq, identity, digest FROM vanished JOIN messages ON seq = vanished.message"
+        " WHERE since <= ? AND NOT EXISTS(SELECT 1 FROM placements p WHERE p.message = seq)"
+        " ORDER BY seq",
+        (before,),
+    )
+    for table in ("messages", "summaries", "strays", "words"):
+        db.run_many(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in gone])
+    db.run("DELETE FROM vanished WHERE since <= ?", (before,))
+    return [row[1:] for row in gone]
+
+
+def download_keys(db: Transaction) -> set[Key]:
+    return set(db.rows("SELECT identity, digest FROM messages"))

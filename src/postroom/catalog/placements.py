@@ -1,0 +1,72 @@
+"""Recording where copies lie."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from postroom.catalog.schema import Trait
+from postroom.model.mailbox import Entry
+from postroom.system.database import Transaction
+
+_NOTE_VANISHED = "INSERT OR REPLACE INTO vanished SELECT message, ? FROM placements"
+
+
+def split_tags(tags: str) -> tuple[str, ...]:
+    return tuple(tags.split("\n")) if tags else ()
+
+
+def entries(db: Transaction, home: int) -> dict[str, Entry]:
+    """What a folder holds, as its source would list it."""
+    names = dict(db.rows("SELECT id, name FROM folders"))
+    found: dict[str, Entry] = {}
+    for locator, flags, tags, uid, folder in db.rows(
+        "SELECT locator, flags, tags, uid, folder FROM placements WHERE home = ?", (home,)
+    ):
+        shown_in = () if folder == home else (names[folder],)
+        if earlier := found.get(locator):
+            shown_in = tuple(sorted((*(earlier.shown_in or [names[home]]), names[folder])))
+        found[locator] = Entry(locator, flags, split_tags(tags), shown_in, uid)
+    return found
+
+
+def message_at(db: Transaction, home: int, locator: str) -> int | None:
+    seq: int | None = db.value(
+        "SELECT message FROM placements WHERE home = ? AND locator = ? LIMIT 1", (home, locator)
+    )
+    return seq
+
+
+def textless_at(db: Transaction, home: int, locators: Sequence[str]) -> list[int]:
+    return db.column(
+        "SELECT seq FROM json_each(?) CROSS JOIN placements ON home = ? AND locator = value"
+        f" CROSS JOIN messages ON seq = message WHERE traits & {Trait.TEXTLESS.value}",
+        (json.dumps(locators), home),
+    )
+
+
+def put(
+    db: Transaction, home: int, copies: Sequence[tuple[int, Entry]], folder_ids: Mapping[str, int]
+) -> None:
+    """Record each message at its entry, in place of whatever was recorded there."""
+    remove(db, home, [entry.locator for _, entry in copies])
+    db.run_many(
+        "INSERT OR REPLACE INTO placements VALUES(?, ?, ?, ?, ?, ?, ?)",
+        [
+            (seq, folder, home, entry.locator, entry.uid, int(entry.flags), "\n".join(entry.tags))
+            for seq, entry in copies
+            for folder in [folder_ids[name] for name in entry.shown_in] or [home]
+        ],
+    )
+
+
+def remove(db: Transaction, home: int, locators: Iterable[str]) -> None:
+    where = "WHERE home = ? AND locator IN (SELECT value FROM json_each(?))"
+    bindings = (home, json.dumps(list(locators)))
+    db.run(f"{_NOTE_VANISHED} {where}", (int(time.time()), *bindings))
+    db.run(f"DELETE FROM placements {where}", bindings)
+
+
+def remove_all(db: Transaction, folder: int) -> None:
+    where = "WHERE home = ? OR folder = ?"
+    db.run(f"{_NOTE_VANISHED} {where}", (int(time.time()), folder, folder))
+    db.run(f"DELETE FROM placements {where}", (folder, folder))

@@ -1,0 +1,93 @@
+"""The catalog's tables. Any change here, or to what goes into them, needs a new VERSION."""
+
+from enum import IntFlag
+
+VERSION = 1
+
+# A message's `seq` is its date shifted left, plus a count within that second. So every
+# table and the word index are in date order, and "newest first" needs no sort.
+SEQ_SHIFT = 12
+
+
+class Trait(IntFlag):
+    BULK = 1
+    ATTACHMENT = 2
+    INVITE = 4
+    ENCRYPTED = 8
+    TEXTLESS = 16  # only its headers are known
+
+
+SCHEMA = f"""
+CREATE TABLE status(key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE TABLE folders(
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    role TEXT,
+    is_label INTEGER NOT NULL,
+    epoch TEXT NOT NULL DEFAULT '',
+    cursor TEXT NOT NULL DEFAULT '',
+    -- Copies that were listed and are not here yet; NULL until the first listing.
+    pending INTEGER,
+    problem TEXT NOT NULL DEFAULT '',
+    gap TEXT NOT NULL DEFAULT ''
+);
+
+-- Narrow, since filters and counts scan it.
+CREATE TABLE messages(
+    seq INTEGER PRIMARY KEY,
+    id INTEGER NOT NULL UNIQUE,
+    arrival INTEGER NOT NULL,  -- counts up as the catalog learns of messages
+    thread INTEGER NOT NULL,
+    identity INTEGER NOT NULL,  -- equals id, except in a twin
+    digest INTEGER NOT NULL,
+    date INTEGER,
+    size INTEGER NOT NULL,
+    traits INTEGER NOT NULL,
+    sender TEXT NOT NULL,
+    list TEXT NOT NULL
+);
+CREATE INDEX messages_by_thread ON messages(thread);
+CREATE INDEX messages_by_arrival ON messages(arrival);
+CREATE INDEX messages_without_text ON messages(seq) WHERE traits & {Trait.TEXTLESS.value};
+
+CREATE TABLE summaries(
+    seq INTEGER PRIMARY KEY,
+    message_id TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    sender_name TEXT NOT NULL,
+    recipients TEXT NOT NULL,  -- the addresses of To, Cc and Bcc, one to a line
+    attachments TEXT NOT NULL,  -- JSON, or empty
+    text BLOB NOT NULL  -- compressed
+);
+
+-- `home` holds the copy and `folder` shows it. They differ for a label.
+CREATE TABLE placements(
+    message INTEGER NOT NULL,
+    folder INTEGER NOT NULL,
+    home INTEGER NOT NULL,
+    locator TEXT NOT NULL,
+    uid INTEGER,
+    flags INTEGER NOT NULL,
+    tags TEXT NOT NULL,  -- one to a line
+    PRIMARY KEY(message, folder, home, locator)
+) WITHOUT ROWID;
+CREATE INDEX placements_by_locator ON placements(home, locator);
+CREATE INDEX placements_by_folder ON placements(folder, message, flags);
+
+-- Messages that lost a placement. One that has none left is kept for a while, in case it
+-- turns up in another folder.
+CREATE TABLE vanished(message INTEGER PRIMARY KEY, since INTEGER NOT NULL);
+
+-- The hash of every Message-ID that a thread holds or refers to.
+CREATE TABLE links(key INTEGER PRIMARY KEY, thread INTEGER NOT NULL);
+CREATE INDEX links_by_thread ON links(thread);
+-- Replies that refer to nothing, and may yet be joined to a thread by their subject.
+CREATE TABLE strays(message INTEGER PRIMARY KEY);
+
+CREATE VIRTUAL TABLE words USING fts5(
+    body, subject, sender, "to", cc, bcc, list, filename, keys,
+    content='', contentless_delete=1, tokenize='ascii'
+);
+INSERT INTO words(words, rank) VALUES('hashsize', 16000000), ('automerge', 16);
+"""

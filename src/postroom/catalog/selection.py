@@ -1,0 +1,190 @@
+"""A query as SQL that selects the `seq` of its hits."""
+
+import json
+from collections.abc import Mapping, Set
+from typing import Any
+
+from postroom.catalog.matching import expression
+from postroom.catalog.schema import SEQ_SHIFT, Trait
+from postroom.catalog.scope import Scope, sql_list
+from postroom.model.mailbox import Flag
+from postroom.model.query import (
+    And,
+    Dated,
+    Field,
+    In,
+    Is,
+    Labelled,
+    Mark,
+    Not,
+    Or,
+    Query,
+    Sized,
+    Tagged,
+    Text,
+)
+from postroom.query.tree import conjuncts, terms
+from postroom.query.words import phrase
+
+_FLAG_TESTS = {
+    Mark.UNREAD: f"NOT @.flags & {Flag.SEEN.value}",
+    Mark.FLAGGED: f"@.flags & {Flag.FLAGGED.value}",
+    Mark.ANSWERED: f"@.flags & {Flag.ANSWERED.value}",
+    Mark.DRAFT: f"@.flags & {Flag.DRAFT.value}",
+}
+_TRAITS = {Mark.BULK: Trait.BULK, Mark.ATTACHMENT: Trait.ATTACHMENT, Mark.INVITE: Trait.INVITE}
+_FIRST_SEQ, _LAST_SEQ = -(1 << 62), 1 << 62
+
+# Messages that a server found a term in, though the catalog lacks their text.
+ServerHits = Mapping[Text, Set[int]]
+
+
+class Selection:
+    """A message is a hit if one of its placements, `p`, satisfies the query.
+
+    Where the query names a folder, its folder and flag terms test that same placement.
+    Otherwise, and for a negated or second folder, they ask whether any placement does.
+    """
+
+    def __init__(self, query: Query, scope: Scope, server_hits: ServerHits | None = None) -> None:
+        self._scope = scope
+        self._server_hits = server_hits or {}
+        self.bindings: dict[str, Any] = {}
+        self._names_folders = _names_folders(query)
+        named = {i for t, wanted in terms(query) if wanted for i in self._folders_of(t)}
+        self.left_out = scope.discarded - named
+        parts = _without_noise(conjuncts(query))
+        self.folders = self._possible_folders(parts)
+        self._low, self._high = _seq_range(parts)
+        indexed = [part for part in parts if self._is_indexed(part)]
+        self.match = expression(And(tuple(indexed)))
+        rest = tuple(part for part in parts if not (self.match and part in indexed))
+        self.placement_test = (
+            f"{scope.allows('p', self.left_out)} AND {self._test(And(rest), binds=True)}"
+        )
+        self.bindings["match"] = self.match
+
+    def sql(self, low: int | None = None, high: int | None = None, *, columns: str = "") -> str:
+        """Selects `seq`, within `low <= seq < high`."""
+        low = self._low if low is None else max(low, self._low)
+        high = self._high if high is None else min(high, self._high)
+        if not self.match:
+            return (
+                "SELECT DISTINCT p.message AS seq FROM placements p"
+                f" WHERE p.message >= {low} AND p.message < {high} AND {self.placement_test}"
+            )
+        return (
+            f"SELECT words.rowid AS seq{columns} FROM words WHERE words MATCH :match"
+            f" AND words.rowid >= {low} AND words.rowid < {high} AND EXISTS(SELECT 1 FROM"
+            f" placements p WHERE p.message = words.rowid AND {self.placement_test} LIMIT 1)"
+        )
+
+    def _is_indexed(self, part: Query) -> bool:
+        if any(term in self._server_hits for term, _ in terms(part)):
+            return False
+        return expression(part.term if isinstance(part, Not) else part) is not None
+
+    def _folders_of(self, term: Query) -> Set[int]:
+        if isinstance(term, In):
+            return self._scope.folder_ids(term.folder)
+        if isinstance(term, Labelled):
+            return self._scope.folder_ids(term.label)
+        return frozenset()
+
+    def _possible_folders(self, parts: list[Query]) -> Set[int]:
+        for part in parts:
+            options = part.terms if isinstance(part, Or) else (part,)
+            if all(isinstance(option, In) for option in options):
+                return {folder for option in options for folder in self._folders_of(option)}
+        return self._scope.names.keys() - self.left_out
+
+    def _bind(self, value: Any) -> str:
+        name = f"v{len(self.bindings)}"
+        self.bindings[name] = value
+        return ":" + name
+
+    def _test(self, query: Query, binds: bool) -> str:
+        """`binds`: whether a folder term here chooses the placement `p`."""
+        match query:
+            case And():
+                tests = []
+                for part in query.terms:
+                    tests.append(self._test(part, binds))
+                    binds = binds and not _names_folders(part)
+                return f"({' AND '.join(tests) or 1})"
+            case Or():
+                return f"({' OR '.join(self._test(part, binds) for part in query.terms) or 0})"
+            case Not():
+                return f"NOT {self._test(query.term, False)}"
+            case In():
+                return self._folder_test(query.folder, binds)
+            case Labelled():
+                tagged = self._test(Tagged(query.label), binds)
+                return f"({self._folder_test(query.label, binds)} OR {tagged})"
+            case Tagged():
+                return self._flag_test(f"@.tags != '' AND has_tag(@.tags, {self._bind(query.tag)})")
+            case Is(Mark.DRAFT):
+                drafts = sql_list(self._scope.folder_ids("drafts"))
+                return self._flag_test(f"{_FLAG_TESTS[Mark.DRAFT]} OR @.folder IN {drafts}")
+            case Is(mark) if mark in _FLAG_TESTS:
+                return self._flag_test(_FLAG_TESTS[mark])
+            case Is(mark):
+                return _message_test(f"traits & {_TRAITS[mark].value}")
+            case Sized(above, below):
+                low, high = -1 if above is None else above, _LAST_SEQ if below is None else below
+                return _message_test(f"size > {low} AND size < {high}")
+            case Dated():
+                low, high = _seq_range([query])
+                return f"(p.message >= {low} AND p.message < {high})"
+            case Text():
+                return self._text_test(query)
+        raise ValueError(f"{query} must be resolved before it reaches the catalog")
+
+    def _text_test(self, term: Text) -> str:
+        found = f"SELECT rowid FROM words WHERE words MATCH {self._bind(expression(term))}"
+        if term in self._server_hits:
+            hits = self._bind(json.dumps(list(self._server_hits[term])))
+            found += f" UNION SELECT value FROM json_each({hits})"
+        return f"(+p.message IN ({found}))"
+
+    def _folder_test(self, name: str, binds: bool) -> str:
+        test = f"@.folder IN {sql_list(self._scope.folder_ids(name))}"
+        if self._scope.archives_by_unlabelling(name):
+            inbox = f"@.folder IN {sql_list(self._scope.folder_ids('inbox'))}"
+            outside_inbox = f" AND NOT {self._scope.any_placement('p.message', inbox)}"
+        else:
+            outside_inbox = ""
+        test = test.replace("@", "p") if binds else self._scope.any_placement("p.message", test)
+        return f"({test}{outside_inbox})"
+
+    def _flag_test(self, test: str) -> str:
+        if self._names_folders:
+            return f"({test.replace('@', 'p')})"
+        return self._scope.any_placement("p.message", test, self.left_out)
+
+
+def _message_test(test: str) -> str:
+    return f"(SELECT {test} FROM messages m WHERE m.seq = p.message)"
+
+
+def _names_folders(query: Query) -> bool:
+    return any(wanted and isinstance(term, In | Labelled) for term, wanted in terms(query))
+
+
+def _without_noise(parts: list[Query]) -> list[Query]:
+    """The "&" of `fish & chips` asks for nothing. Alone, it finds nothing."""
+    noise = [p for p in parts if isinstance(p, Text) and p.field == Field.ANY and _is_wordless(p)]
+    has_words = any(isinstance(part, Text) and part not in noise for part in parts)
+    return [part for part in parts if part not in noise] if has_words else parts
+
+
+def _is_wordless(term: Text) -> bool:
+    return not phrase(term.text, False).tokens
+
+
+def _seq_range(parts: list[Query]) -> tuple[int, int]:
+    dates = [part for part in parts if isinstance(part, Dated)]
+    return (
+        max((d.start << SEQ_SHIFT for d in dates if d.start is not None), default=_FIRST_SEQ),
+        min((d.end << SEQ_SHIFT for d in dates if d.end is not None), default=_LAST_SEQ),
+    )

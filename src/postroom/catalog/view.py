@@ -1,0 +1,210 @@
+"""Reading one account's catalog, within its scope and at one moment."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from postroom.catalog import folders
+from postroom.catalog.catalog import get_status
+from postroom.catalog.compression import unpack
+from postroom.catalog.downloads import Key
+from postroom.catalog.folders import StoredFolder
+from postroom.catalog.placements import split_tags
+from postroom.catalog.records import link_key
+from postroom.catalog.schema import Trait
+from postroom.catalog.scope import Scope, sql_list
+from postroom.catalog.selection import Selection
+from postroom.model.ids import format_id
+from postroom.model.mailbox import Flag
+from postroom.model.message import Address, Attachment
+from postroom.system.database import Transaction
+
+# In the order of the columns of `words`.
+_RANK = ", bm25(words, 1, 8, 4, 1, 1, 1, 1, 4, 0)"
+
+
+class Placement(NamedTuple):
+    folder: StoredFolder
+    home: StoredFolder
+    locator: str
+    uid: int | None
+    flags: int
+    tags: tuple[str, ...]
+    discarded: bool  # in Trash or Junk
+
+
+class Summary(NamedTuple):
+    seq: int
+    id: str
+    key: Key
+    thread: int
+    date: int | None
+    size: int
+    traits: int
+    sender: Address
+    message_id: str
+    subject: str
+    attachments: tuple[Attachment, ...]
+    packed_text: bytes
+    placements: list[Placement]
+
+    @property
+    def text(self) -> str:
+        return unpack(self.packed_text).decode()
+
+    @property
+    def kept(self) -> list[Placement]:
+        """The placements that decide its flags: outside Trash and Junk, if it has any."""
+        return [p for p in self.placements if not p.discarded] or self.placements
+
+    @property
+    def unread(self) -> bool:
+        return any(not placement.flags & Flag.SEEN for placement in self.kept)
+
+    def has_flag(self, flag: Flag) -> bool:
+        return any(placement.flags & flag for placement in self.kept)
+
+
+class View:
+    def __init__(self, db: Transaction) -> None:
+        self.db = db
+        self.scope = Scope(folders.load(db))
+        self._visible = self.scope.any_placement("seq")
+
+    def count(self, selection: Selection) -> int:
+        return int(self.db.value(f"SELECT count(*) FROM ({selection.sql()})", selection.bindings))
+
+    def newest(self, selection: Selection, limit: int = -1, below: int | None = None) -> list[int]:
+        sql = f"{selection.sql(high=below)} ORDER BY 1 DESC LIMIT {limit}"
+        return self.db.column(sql, selection.bindings)
+
+    def oldest(self, selection: Selection, limit: int, least: int | None = None) -> list[int]:
+        sql = f"{selection.sql(low=least)} ORDER BY 1 LIMIT {limit}"
+        return self.db.column(sql, selection.bindings)
+
+    def scores(self, selection: Selection, limit: int) -> dict[int, float]:
+        """How well each of the newest hits matches; lower is better."""
+        if not selection.match:
+            return {}
+        sql = f"{selection.sql(columns=_RANK)} ORDER BY 1 DESC LIMIT {limit}"
+        return dict(self.db.rows(sql, selection.bindings))
+
+    def threads_of_hits(self, selection: Selection) -> list[tuple[int, int]]:
+        sql = f"SELECT seq, thread FROM ({selection.sql()}) CROSS JOIN messages USING(seq)"
+        return self.db.rows(sql, selection.bindings)
+
+    def attachments_of_hits(self, selection: Selection) -> list[tuple[int, tuple[Attachment, ...]]]:
+        rows = self.db.rows(
+            f"SELECT seq, attachments FROM ({selection.sql()}) CROSS JOIN summaries USING(seq)"
+            " WHERE attachments != ''",
+            selection.bindings,
+        )
+        return [(seq, _attachments(attachments)) for seq, attachments in rows]
+
+    def arrived_after(self, selection: Selection, arrival: int) -> list[int]:
+        """Newest first. The selection must have no text terms."""
+        return self.db.column(
+            f"SELECT seq FROM messages WHERE arrival > {arrival} AND EXISTS(SELECT 1 FROM"
+            f" placements p WHERE p.message = seq AND {selection.placement_test})"
+            " ORDER BY +seq DESC",
+            selection.bindings,
+        )
+
+    def last_arrival(self) -> int:
+        return int(get_status(self.db, "arrivals") or 0)
+
+    def count_textless(self, folder_ids: Iterable[int]) -> int:
+        placed = self.scope.any_placement("seq", f"@.folder IN {sql_list(folder_ids)}")
+        sql = f"SELECT count(*) FROM messages WHERE traits & {Trait.TEXTLESS.value} AND {placed}"
+        return int(self.db.value(sql))
+
+    def by_number(self, number: int) -> list[int]:
+        return self._messages("id = ?", number)
+
+    def by_message_id(self, message_id: str) -> list[int]:
+        return self._messages(
+            "thread = (SELECT thread FROM links WHERE key = ?)"
+            " AND (SELECT message_id FROM summaries s WHERE s.seq = messages.seq) = ?",
+            link_key(message_id),
+            message_id,
+        )
+
+    def by_uid(self, folder_id: int, uid: int) -> list[int]:
+        return self._messages(
+            "seq IN (SELECT message FROM placements WHERE folder = ? AND uid = ?)", folder_id, uid
+        )
+
+    def thread(self, thread: int) -> list[int]:
+        return self._messages("thread = ?", thread)
+
+    def links_of(self, thread: int) -> list[int]:
+        return self.db.column("SELECT key FROM links WHERE thread = ?", (thread,))
+
+    def linked_to(self, links: Sequence[int]) -> list[int]:
+        return self._messages(
+            "thread IN (SELECT thread FROM json_each(?) CROSS JOIN links ON links.key = value)",
+            json.dumps(links),
+        )
+
+    def usual_senders(self, folder_ids: Iterable[int]) -> list[str]:
+        """The addresses that wrote at least a tenth of the newest mail in these folders."""
+        senders = self.db.column(
+            "SELECT sender FROM placements CROSS JOIN messages ON seq = message"
+            f" WHERE folder IN {sql_list(folder_ids)} ORDER BY message DESC LIMIT 500"
+        )
+        return sorted(s for s in set(senders) if s and 10 * senders.count(s) >= len(senders))
+
+    def summaries(self, seqs: Sequence[int]) -> dict[int, Summary]:
+        """Of those among `seqs` that are still somewhere in scope."""
+        wanted = (json.dumps(seqs),)
+        placed = self._placements(wanted)
+        rows = self.db.rows(
+            "SELECT seq, m.id, identity, digest, thread, date, size, traits, sender_name, sender,"
+            " message_id, subject, attachments, text"
+            " FROM json_each(?) CROSS JOIN messages m ON m.seq = value JOIN summaries USING(seq)",
+            wanted,
+        )
+        return {
+            row[0]: Summary(
+                row[0],
+                format_id(row[1]),
+                row[2:4],
+                row[4],
+                row[5],
+                row[6],
+                row[7],
+                Address(row[8], row[9]),
+                row[10],
+                row[11],
+                _attachments(row[12]),
+                row[13],
+                placed[row[0]],
+            )
+            for row in rows
+            if row[0] in placed
+        }
+
+    def _placements(self, wanted: tuple[str]) -> dict[int, list[Placement]]:
+        scope = self.scope
+        by_id = {folder.id: folder for folder in scope.stored.values()}
+        placed: dict[int, list[Placement]] = {}
+        for seq, folder, home, locator, uid, flags, tags in self.db.rows(
+            "SELECT message, folder, home, locator, uid, flags, tags FROM placements p"
+            f" WHERE message IN (SELECT value FROM json_each(?)) AND {scope.allows('p')}",
+            wanted,
+        ):
+            discarded = folder in scope.discarded
+            placed.setdefault(seq, []).append(
+                Placement(
+                    by_id[folder], by_id[home], locator, uid, flags, split_tags(tags), discarded
+                )
+            )
+        return placed
+
+    def _messages(self, condition: str, *bindings: int | str) -> list[int]:
+        sql = f"SELECT seq FROM messages WHERE {condition} AND {self._visible} ORDER BY +seq"
+        return self.db.column(sql, bindings)
+
+
+def _attachments(stored: str) -> tuple[Attachment, ...]:
+    return tuple(Attachment(*fields) for fields in json.loads(stored)) if stored else ()

@@ -1,0 +1,40 @@
+"""postroom demo."""
+
+import json
+import shlex
+import sys
+
+from postroom.app.room import Postroom
+from postroom.cli.terminal import say
+from postroom.cli.tool_commands import COMMANDS, show
+from postroom.config.places import find_places
+from postroom.demo.home import prepare
+from postroom.tools.declaration import Call, Json
+from postroom.tools.dispatch import run_tool
+
+
+def run_demo(reset: bool) -> int:
+    config_file = prepare(find_places().state_dir / "demo", reset=reset)
+    with Postroom(config_file) as room:
+        say("A sample mailbox of invented people. Nothing here touches the network.", "dim")
+        _step(room, "search", "cafe OR 会議 OR muller")
+        hits = _step(room, "search", 'subject:"lease renewal"')
+        if hits["items"]:
+            _step(room, "thread", hits["items"][0]["id"])
+    command = [sys.executable, "-Pm", "postroom", "--config", str(config_file)]
+    server = {"command": command[0], "args": [*command[1:], "serve"]}
+    say("\nTry more:", "bold")
+    say(f"  {shlex.join(command)} count --by sender")
+    say("\nConnect Claude Code to it:", "bold")
+    say(f"  claude mcp add postroom-demo -- {shlex.join(command)} serve")
+    say("\nOr put this in another MCP client's configuration:", "bold")
+    say("  " + json.dumps({"mcpServers": {"postroom-demo": server}}))
+    return 0
+
+
+def _step(room: Postroom, name: str, argument: str) -> Json:
+    command = COMMANDS[name]
+    say(f"\n$ postroom {name} {shlex.quote(argument)}", "bold")
+    result = run_tool(Call(room), command.tool, {command.positional: argument})
+    show(command, result)
+    return result

@@ -1,0 +1,131 @@
+"""The results of the read tools, laid out for people."""
+
+from postroom.cli.terminal import Cell, print_table, say, styled, warn
+from postroom.tools.declaration import Json
+from postroom.tools.results import compact
+
+_SERVER_FACTS = ("capabilities", "quota", "namespaces", "server_id")
+
+
+def _when(item: Json) -> str:
+    return str(item.get("date", ""))[:16].replace("T", " ")
+
+
+def _name(address: str) -> str:
+    return address.rpartition(" <")[0].strip('"') or address
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _hit_row(hit: Json) -> list[Cell]:
+    emphasis = "bold" if hit.get("unread") else ""
+    marks = {"unread": "N", "flagged": "!", "has_attachment": "@"}
+    account = f"{hit['account']}: " if "account" in hit else ""
+    return [
+        Cell(hit["id"], "dim"),
+        Cell(_when(hit), "cyan"),
+        Cell("".join(mark for field, mark in marks.items() if hit.get(field)), "yellow"),
+        Cell(_name(hit.get("from", "")), emphasis),
+        Cell(hit.get("name") or hit.get("subject", ""), emphasis),
+        Cell(account + ", ".join(hit.get("folders", ())), "dim"),
+    ]
+
+
+def show_search(result: Json) -> None:
+    print_table([_hit_row(hit) for hit in result["items"]], shrinkable=(3, 4, 5))
+    shown = f"{len(result['items'])} of " if "next_cursor" in result else ""
+    more = f"; go on with --cursor {result['next_cursor']}" if shown else ""
+    say(shown + _plural(result["total"], "hit") + more, "dim")
+
+
+def show_count(result: Json) -> None:
+    print_table(
+        [
+            [
+                Cell(f"{item['count']:>7,}"),
+                Cell(f"{item['unread']:>6,} unread", "dim"),
+                Cell(item["key"]),
+            ]
+            for item in result["items"]
+        ],
+        shrinkable=(2,),
+    )
+    if "next_cursor" in result:
+        say(f"{result['groups']:,} groups; go on with --cursor {result['next_cursor']}", "dim")
+    say(f"{_plural(result['total'], 'message')}, {result['unread']:,} unread")
+
+
+def _show_content(item: Json) -> None:
+    for warning in item.get("warnings", ()):
+        say(f"Warning: {warning}", "yellow")
+    if "hidden_chars" in item:
+        say(f"{_plural(item['hidden_chars'], 'hidden character')} left out", "yellow")
+    if "body" in item:
+        say(item["body"].rstrip())
+    print_table(
+        [
+            [Cell(f"[{part['part']}]", "cyan")]
+            + [Cell(str(part.get(field, ""))) for field in ("name", "type", "size")]
+            for part in item.get("attachments") or item.get("parts", ())
+        ]
+    )
+
+
+def show_messages(result: Json) -> None:
+    for number, item in enumerate(result["items"]):
+        if number:
+            say()
+        for field in ("id", "date", "from", "to", "cc", "bcc", "reply_to", "subject", "folders"):
+            if value := item.get(field):
+                label = styled(f"{field.replace('_', '-').title() + ':':<10}", "cyan")
+                print(label + styled(value if isinstance(value, str) else ", ".join(value)))
+        say()
+        _show_content(item)
+        if "next_offset" in item:
+            say(f"Go on with --offset {item['next_offset']}", "dim")
+    for failure in result.get("failed", ()):
+        warn(failure["message"], "red")
+
+
+def show_thread(result: Json) -> None:
+    say(result.get("subject", "(no subject)"), "bold")
+    for item in result["items"]:
+        say()
+        say(f"{_when(item)}  {item.get('from', '')}  {item['id']}", "cyan")
+        _show_content(item)
+    if "next_cursor" in result:
+        say(f"Go on with --cursor {result['next_cursor']}", "dim")
+
+
+def show_accounts(result: Json) -> None:
+    for item in result["items"]:
+        facts = [item.get("email"), item.get("kind"), ", ".join(item.get("can", ()))]
+        print(styled(item["name"], "bold"), styled("  ".join(filter(None, facts)), "dim"))
+        if problem := item.get("problem") or item.get("error", {}).get("message"):
+            say(f"  {problem}", "red")
+        for fact in _SERVER_FACTS:
+            if fact in item:
+                say(f"  {fact}: {compact(item[fact])}", "dim")
+        print_table(
+            [
+                [
+                    Cell("  " + folder["name"]),
+                    Cell(folder.get("role", ""), "cyan"),
+                    Cell(f"{folder['total']:>8,}"),
+                    Cell(f"{folder['unread']:,} unread" if folder["unread"] else "", "bold"),
+                    Cell(folder.get("problem", ""), "red"),
+                ]
+                for folder in item.get("folders", ())
+            ],
+            shrinkable=(0, 4),
+        )
+
+
+def show_sync(result: Json) -> None:
+    print_table([_hit_row(hit) for hit in result["items"]], shrinkable=(3, 4, 5))
+    say(_plural(result["total"], "new message"))
+    for failure in result.get("failed", ()):
+        if "hint" in failure:
+            warn(f"{failure['account']}: {failure['hint']}", "dim")

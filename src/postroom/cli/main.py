@@ -1,0 +1,97 @@
+"""The `postroom` command."""
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from postroom.app.room import Postroom
+from postroom.cli import tool_commands
+from postroom.cli.terminal import print_json
+from postroom.cli.tool_commands import COMMANDS
+from postroom.model.errors import PostroomError, as_postroom_error
+from postroom.tools.results import error_result
+from postroom.version import __version__
+
+_NEGATED_TERM = re.compile(r"-(?!h$)[^-]")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="postroom", description="Your mail, for an AI assistant over MCP, and for you."
+    )
+    parser.add_argument("--version", action="version", version=f"postroom {__version__}")
+    parser.add_argument("--config", metavar="FILE", type=_path, help="use this configuration")
+    parser.add_argument(
+        "--mail",
+        metavar="PATH",
+        type=_path,
+        action="append",
+        default=[],
+        help="open only this Maildir, mbox, .eml file, folder of them or mbsync configuration",
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    demo = commands.add_parser("demo", help="try postroom on a sample mailbox")
+    demo.add_argument("--reset", action="store_true", help="start with a fresh sample")
+    serve = commands.add_parser("serve", help="run the MCP server on standard input and output")
+    serve.add_argument("--read-only", action="store_true", help="offer only tools that read")
+    for name, command in COMMANDS.items():
+        tool_commands.add_arguments(commands.add_parser(name, help=command.summary), command)
+    call = commands.add_parser("call", help="call any tool and print its JSON result")
+    call.add_argument("tool")
+    call.add_argument("arguments", nargs="?", default="", help="JSON, or - for standard input")
+    return parser
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if "search" in words or "count" in words:
+        # A leading space keeps argparse from taking `-word` for a flag.
+        words = [f" {word}" if _NEGATED_TERM.match(word) else word for word in words]
+    parser = build_parser()
+    options = parser.parse_args(words)
+    if options.command is None:
+        parser.print_help()
+        return 0
+    try:
+        status = _run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (PostroomError, OSError) as fault:
+        result = error_result(as_postroom_error(fault), "See postroom --help.")
+        for_script = options.command == "call" or getattr(options, "json", False)
+        (print_json if for_script else tool_commands.show_error)(result)
+        return 1
+    return status
+
+
+def _run(options: argparse.Namespace) -> int:
+    if options.command == "demo":
+        from postroom.cli.demo import run_demo
+
+        return run_demo(options.reset)
+    with Postroom(options.config, options.mail) as room:
+        if options.command == "serve":
+            room.read_only = options.read_only
+            # Before the SDK's slow import, so that the first call finds the sync under way.
+            room.watch()
+            from postroom.server.stdio import serve
+
+            serve(room)
+        if options.command == "call":
+            return tool_commands.run_call(room, options)
+        return tool_commands.run(room, COMMANDS[options.command], options)

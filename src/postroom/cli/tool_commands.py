@@ -1,0 +1,103 @@
+"""The commands that call a tool. Their flags are the tool's arguments."""
+
+import argparse
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+from postroom.app.room import Postroom
+from postroom.cli import mail_views
+from postroom.cli.progress import ProgressBar
+from postroom.cli.terminal import print_json, warn
+from postroom.model.errors import InvalidArgument
+from postroom.tools.declaration import DECLARED, Call, Json
+from postroom.tools.dispatch import answer
+
+
+class ToolCommand(NamedTuple):
+    tool: str
+    summary: str
+    show: Callable[[Json], None]
+    positional: str = ""
+    without: tuple[str, ...] = ()
+
+
+COMMANDS = {
+    "search": ToolCommand("search_mail", "search mail", mail_views.show_search, "query"),
+    "count": ToolCommand("count_mail", "count mail", mail_views.show_count, "query"),
+    "read": ToolCommand("read_mail", "show messages", mail_views.show_messages, "ids", ("images",)),
+    "thread": ToolCommand("read_thread", "show a conversation", mail_views.show_thread, "id"),
+    "accounts": ToolCommand(
+        "list_accounts", "list accounts and folders", mail_views.show_accounts, "account"
+    ),
+    "sync": ToolCommand("sync_mail", "fetch and index new mail", mail_views.show_sync, "account"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser, command: ToolCommand) -> None:
+    for name, parameter in DECLARED[command.tool].parameters.items():
+        flag = "--" + name.replace("_", "-")
+        text = parameter.description.replace("%", "%%")
+        if name == command.positional:
+            many = name == "query" or get_origin(parameter.kind) is list
+            required, optional = ("+", "*") if many else (None, "?")
+            parser.add_argument(name, nargs=required if parameter.required else optional, help=text)
+        elif name in command.without:
+            continue
+        elif parameter.kind is bool:
+            parser.add_argument(flag, action="store_true", help=text)
+        else:
+            is_choice = get_origin(parameter.kind) is Literal
+            parser.add_argument(
+                flag, choices=get_args(parameter.kind) if is_choice else None, help=text
+            )
+    parser.add_argument("--json", action="store_true", help="print the tool's result, for scripts")
+
+
+def run(room: Postroom, command: ToolCommand, options: argparse.Namespace) -> int:
+    arguments = {name: getattr(options, name, None) for name in DECLARED[command.tool].parameters}
+    if command.positional == "query":
+        arguments["query"] = " ".join(word.strip() for word in options.query)
+    result, is_error = call_with_progress(room, command.tool, arguments)
+    if options.json:
+        print_json(result)
+    else:
+        show(command, result)
+    return int(is_error or "failed" in result)
+
+
+def show(command: ToolCommand, result: Json) -> None:
+    if "error" in result:
+        show_error(result)
+        return
+    command.show(result)
+    if "incomplete" in result:
+        warn(f"Incomplete. {result['incomplete']}")
+
+
+def show_error(result: Json) -> None:
+    warn(f"postroom: {result['error']['message']}", "red")
+    if hint := result["error"].get("hint"):
+        warn(hint, "dim")
+
+
+def run_call(room: Postroom, options: argparse.Namespace) -> int:
+    try:
+        text = sys.stdin.buffer.read() if options.arguments == "-" else options.arguments
+        arguments = json.loads(text if text.strip() else "{}")
+    except (ValueError, RecursionError) as fault:
+        raise InvalidArgument(f"The arguments are not JSON: {fault}.") from None
+    if not isinstance(arguments, dict):
+        raise InvalidArgument('The arguments must be a JSON object, such as {"query": "lease"}.')
+    result, is_error = call_with_progress(room, options.tool, arguments)
+    print_json(result)
+    return int(is_error)
+
+
+def call_with_progress(
+    room: Postroom, tool: str, arguments: Mapping[str, Any]
+) -> tuple[Json, bool]:
+    with contextlib.closing(ProgressBar()) as bar:
+        return answer(Call(room, bar.update), tool, arguments)

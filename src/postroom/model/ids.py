@@ -1,0 +1,38 @@
+"""Message ids. Users and their programs keep them, so the recipe must never change."""
+
+import re
+from hashlib import blake2b
+
+# Crockford's base 32 in lower case: no i, l, o or u.
+_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+_LENGTH = 12
+_ID = re.compile(f"[{_ALPHABET}]{{{_LENGTH}}}")
+
+
+def _number(recipe: bytes, content: bytes) -> int:
+    digest = blake2b(content, digest_size=8, person=recipe).digest()
+    return int.from_bytes(digest) >> (64 - 5 * _LENGTH)
+
+
+def message_number(account_key: str, identity: bytes) -> int:
+    """The id, as a number, of the mail that `Headers.identity` identifies."""
+    return _number(b"postroom-id-1", identity + account_key.encode(errors="replace"))
+
+
+def twin_number(number: int, digest: int) -> int:
+    """For a second mail whose identifying headers equal the first's but whose text differs."""
+    return _number(b"postroom-twin-1", f"{number} {digest}".encode())
+
+
+def format_id(number: int) -> str:
+    return "".join(_ALPHABET[number >> shift & 31] for shift in range(5 * _LENGTH - 5, -1, -5))
+
+
+def parse_id(text: str) -> int | None:
+    text = text.lower()
+    if not _ID.fullmatch(text):
+        return None
+    number = 0
+    for character in text:
+        number = number << 5 | _ALPHABET.index(character)
+    return number

@@ -1,0 +1,72 @@
+"""A short excerpt of a message, around what a query looked for."""
+
+import re
+from collections.abc import Iterable
+
+from postroom.model.query import Text
+from postroom.query.words import folded, is_unspaced, words
+
+_WIDTH = 120
+_LEAD = 40
+_LETTER = "0-9a-z"
+_QUOTED_LINE = re.compile(r"^>.*", re.MULTILINE)
+
+
+class Snippets:
+    def __init__(self, terms: Iterable[Text]) -> None:
+        # The longest term is likely the rarest, and so says most about a hit.
+        patterns = sorted(filter(None, map(_pattern, terms)), key=len, reverse=True)
+        self._patterns = [re.compile(pattern) for pattern in patterns]
+
+    def of(self, text: str) -> str:
+        position = self._find(text)
+        if position is None:
+            opening = text[: 20 * _WIDTH]
+            return _shorten(_QUOTED_LINE.sub("", opening).strip() or opening)
+        before = " ".join((text[max(0, position - 4 * _LEAD) : position] + "|").split())[:-1]
+        if len(before) > _LEAD or position > 4 * _LEAD:
+            tail = before[-_LEAD:]
+            before = "…" + (tail.partition(" ")[2] or tail)
+        return _shorten(before + text[position : position + 8 * _WIDTH])
+
+    def _find(self, text: str) -> int | None:
+        if not self._patterns:
+            return None
+        searchable = folded(text)
+        for pattern in self._patterns:
+            if match := pattern.search(searchable):
+                return match.start() if text.isascii() else _unfolded(text, match.start())
+        return None
+
+
+def _pattern(term: Text) -> str:
+    parts = [re.escape(word) for word in words(term.text)]
+    if not parts:
+        return ""
+    first, last = parts[0], parts[-1]
+    # Looking behind only after the word lets the engine skip ahead to its letters.
+    if not is_unspaced(first[0]):
+        parts[0] = f"{first}(?<![{_LETTER}]{first})"
+    open_ended = term.prefix or is_unspaced(last[-1])
+    return r"[\W_]*".join(parts) + ("" if open_ended else f"(?![{_LETTER}])")
+
+
+def _unfolded(text: str, position: int) -> int:
+    """Where `position` of the folded text lies in `text`."""
+    low, high, low_position = 0, len(text), 0
+    while high - low > 1:
+        middle = (low + high) // 2
+        middle_position = low_position + len(folded(text[low:middle]))
+        if middle_position <= position:
+            low, low_position = middle, middle_position
+        else:
+            high = middle
+    return low
+
+
+def _shorten(text: str) -> str:
+    text = " ".join(text.split())
+    if len(text) <= _WIDTH:
+        return text
+    space = text.rfind(" ", _WIDTH - 20, _WIDTH)
+    return text[: space if space > 0 else _WIDTH] + "…"

@@ -1,0 +1,42 @@
+"""Walking a parsed query."""
+
+from collections.abc import Callable, Iterator
+
+from postroom.model.query import And, Field, Not, Or, Query, Term, Text
+
+
+def terms(query: Query, wanted: bool = True) -> Iterator[tuple[Term, bool]]:
+    """Each term, and whether a hit is to match it (True) or not to (False)."""
+    if isinstance(query, And | Or):
+        for part in query.terms:
+            yield from terms(part, wanted)
+    elif isinstance(query, Not):
+        yield from terms(query.term, not wanted)
+    else:
+        yield query, wanted
+
+
+def conjuncts(query: Query) -> list[Query]:
+    """The parts that must all hold."""
+    if isinstance(query, And):
+        return [conjunct for part in query.terms for conjunct in conjuncts(part)]
+    if isinstance(query, Not) and isinstance(query.term, Not):
+        return conjuncts(query.term.term)
+    return [query]
+
+
+def rewrite(query: Query, replace: Callable[[Term], Query]) -> Query:
+    if isinstance(query, And | Or):
+        return type(query)(tuple(rewrite(part, replace) for part in query.terms))
+    if isinstance(query, Not):
+        return Not(rewrite(query.term, replace))
+    return replace(query)
+
+
+def body_terms(query: Query) -> list[tuple[Text, bool]]:
+    """The terms that look at a message's text."""
+    return [
+        (term, wanted)
+        for term, wanted in terms(query)
+        if isinstance(term, Text) and term.field in (Field.ANY, Field.BODY)
+    ]

@@ -1,0 +1,203 @@
+"""One pass over an account: list, compare, fetch, tidy."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
+
+from postroom.catalog import folders, messages, threads
+from postroom.catalog.catalog import get_status, set_status
+from postroom.catalog.folders import StoredFolder
+from postroom.model.errors import StorageError, Unreachable, describe
+from postroom.model.mailbox import Entry, Role
+from postroom.sync.fetching import Fetcher, Harvest
+from postroom.sync.folder_sync import FolderSync
+from postroom.sync.layout import Layout
+from postroom.sync.parsers import Parsers, worker_count
+from postroom.sync.target import Target
+
+BATCH_SIZE = 400
+# Below this many messages, starting processes costs more than it saves.
+_WORTH_PROCESSES = 1000
+_KEEP_VANISHED_SECONDS = 600
+
+Batch = tuple[FolderSync, Sequence[Entry]]
+
+
+class AccountSync:
+    """The caller holds the account's sync lock."""
+
+    def __init__(self, target: Target, should_pause: Callable[[], bool]) -> None:
+        self._target = target
+        self._catalog = target.catalog
+        self._should_pause = should_pause
+        self._parsers = Parsers(target.catalog.account_key)
+        self.fetching_seconds = 0.0
+
+    def run(self) -> bool:
+        """False if it paused with work left. A folder's failure is recorded with the folder.
+
+        Raises:
+            PostroomError, OSError: the account as a whole cannot be read.
+        """
+        started = time.time()
+        layout, stored = self._list_folders()
+        syncs = [
+            FolderSync(self._target, layout, stored[folder.name])
+            for folder in layout.folders()
+            if not folder.is_label
+        ]
+        with contextlib.closing(self._parsers):
+            batches: list[Batch] = []
+            for sync in syncs:
+                with self._containing_faults(sync):
+                    sync.scan()
+                own = [(sync, sync.new[at : at + BATCH_SIZE]) for at in _starts(sync.new)]
+                # The newest of these answer most questions; they don't wait for other listings.
+                if sync.stored.folder.role in (Role.INBOX, Role.SENT) and len(own) > 1:
+                    self._fetch([own.pop(0)], FolderSync.commit)
+                batches += own
+            if not (self._fetch(batches, FolderSync.commit) and self._fetch_missing_text(syncs)):
+                return False
+        self._tidy(layout, started, clean=not any(sync.failed for sync in syncs))
+        return True
+
+    def _list_folders(self) -> tuple[Layout, dict[str, StoredFolder]]:
+        settings = self._target.settings
+        layout = Layout(self._target.source.reader.folders(), settings)
+        wanted = {folder.name: folder for folder in layout.folders()}
+        exclusions = "\n".join(settings.exclude_folders)
+        with self._catalog.reading() as db:
+            stored = folders.load(db)
+            excluded_before = get_status(db, "exclusions")
+        # A label that only a scan reveals is in no listing; it goes when it is empty.
+        removed = [
+            each.id
+            for name, each in stored.items()
+            if (name not in wanted and (not each.folder.is_label or layout.is_excluded(name)))
+            or (name in wanted and wanted[name].is_label != each.folder.is_label)
+        ]
+        current = all(name in stored and stored[name].folder == wanted[name] for name in wanted)
+        if current and not removed and excluded_before == exclusions:
+            return layout, stored
+        with self._catalog.writing() as db:
+            for folder_id in removed:
+                folders.remove(db, folder_id)
+            folders.save(db, list(wanted.values()))
+            if excluded_before != exclusions or any(f.is_label for f in wanted.values()):
+                # A renamed label changes no message, so no cursor would show it.
+                folders.forget_cursors(db)
+            set_status(db, "exclusions", exclusions)
+            return layout, folders.load(db)
+
+    def _fetch(
+        self,
+        batches: Sequence[Batch],
+        store: Callable[[FolderSync, Sequence[Entry], Harvest], None],
+    ) -> bool:
+        if not batches:
+            return True
+        started = time.monotonic()
+        try:
+            with contextlib.closing(self._harvests(batches)) as harvests:
+                for (sync, entries), harvest in zip(batches, harvests, strict=True):
+                    if not sync.failed:
+                        with self._containing_faults(sync):
+                            store(sync, entries, harvest())
+                    if self._should_pause():
+                        return False
+            return True
+        finally:
+            self.fetching_seconds += time.monotonic() - started
+
+    def _harvests(self, batches: Sequence[Batch]) -> Generator[Callable[[], Harvest], None, None]:
+        """In order. Later batches are fetched and parsed while earlier ones are written."""
+        fetcher = Fetcher(self._target, self._parsers)
+
+        def fetch(sync: FolderSync, entries: Sequence[Entry]) -> Harvest:
+            locators = [entry.locator for entry in entries]
+            return (
+                Harvest() if sync.failed else fetcher.fetch(sync.stored.name, sync.epoch, locators)
+            )
+
+        workers = worker_count()
+        if not workers or sum(len(entries) for _, entries in batches) < _WORTH_PROCESSES:
+            yield from (partial(fetch, *batch) for batch in batches)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._parsers.in_processes = True
+        # A server allows us three connections, and one stays free for reads.
+        pool = ThreadPoolExecutor(min(workers, 2) if self._target.source.server else workers)
+        ahead: deque[Callable[[], Harvest]] = deque()
+        try:
+            for batch in batches:
+                ahead.append(pool.submit(fetch, *batch).result)
+                if len(ahead) > workers:
+                    yield ahead.popleft()
+            yield from ahead
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _fetch_missing_text(self, syncs: Sequence[FolderSync]) -> bool:
+        """For mail of which an exhausted download budget left only the headers."""
+        if self._target.source.server is None or self._catalog.headers_only:
+            return True
+        with self._catalog.reading() as db:
+            missing: dict[int, list[Entry]] = {}
+            for home, locator in messages.textless_copies(db):
+                missing.setdefault(home, []).append(Entry(locator))
+
+        def complete(_: FolderSync, __: Sequence[Entry], harvest: Harvest) -> None:
+            with self._catalog.writing() as db:
+                messages.add(db, list(harvest.records.values()))
+
+        for sync in syncs:
+            entries = missing.get(sync.stored.id, [])
+            for at in _starts(entries):
+                if not self._target.may_download_text():
+                    return True
+                if not self._fetch([(sync, entries[at : at + BATCH_SIZE])], complete):
+                    return False
+        return True
+
+    @contextlib.contextmanager
+    def _containing_faults(self, sync: FolderSync) -> Iterator[None]:
+        try:
+            yield
+        except (Unreachable, StorageError):
+            raise
+        except Exception as fault:  # whatever it is, the other folders go on
+            sync.fail(describe(fault))
+
+    def _tidy(self, layout: Layout, started: float, clean: bool) -> None:
+        listed = {folder.name for folder in layout.folders()}
+        # What a failed folder holds is unknown, and may be what vanished elsewhere.
+        before = started - _KEEP_VANISHED_SECONDS if clean else 0
+        with self._catalog.reading() as db:
+            unused = [
+                each.id
+                for name, each in folders.load(db).items()
+                if name not in listed and folders.is_empty(db, each.id)
+            ]
+            is_first = get_status(db, "first_sync_arrivals") is None
+            if not (
+                is_first or unused or threads.has_strays(db) or messages.has_vanished(db, before)
+            ):
+                return
+        with self._catalog.writing() as db:
+            for folder_id in unused:
+                folders.remove(db, folder_id)
+            threads.adopt_strays(db)
+            unwanted = messages.drop_vanished(db, before)
+            if is_first:
+                set_status(db, "first_sync_arrivals", get_status(db, "arrivals") or 0)
+        if is_first and clean and not self._catalog.downloads.is_empty():
+            with self._catalog.reading() as db:
+                unwanted += self._catalog.downloads.keys() - messages.download_keys(db)
+        self._catalog.downloads.forget(unwanted)
+
+
+def _starts(entries: Sequence[Entry]) -> range:
+    return range(0, len(entries), BATCH_SIZE)

@@ -1,0 +1,79 @@
+"""What an answer from the catalog may lack, and why."""
+
+from collections.abc import Sequence, Set
+from datetime import datetime
+
+from postroom.catalog.catalog import get_status
+from postroom.catalog.folders import StoredFolder
+from postroom.catalog.view import View
+from postroom.model.errors import PostroomError
+from postroom.sync.target import Target
+
+_MOST_NAMED = 3
+
+
+def homes_of(view: View, folder_ids: Set[int] | None) -> list[StoredFolder]:
+    """The folders that hold the copies which these folders show."""
+    stored = list(view.scope.stored.values())
+    chosen = [each for each in stored if folder_ids is None or each.id in folder_ids]
+    if any(each.folder.is_label for each in chosen):
+        chosen += [e for e in stored if e.id not in view.scope.discarded and e not in chosen]
+    return [each for each in chosen if not each.folder.is_label]
+
+
+def unsynced(view: View, folder_ids: Set[int] | None) -> list[StoredFolder]:
+    return [each for each in homes_of(view, folder_ids) if each.progress.pending != 0]
+
+
+def missing_mail(
+    view: View, folder_ids: Set[int] | None, error: PostroomError | None, checking: bool
+) -> list[str]:
+    """Clauses. `error` is from this process's last sync; `checking`, if one is awaited."""
+    gaps = []
+    homes = homes_of(view, folder_ids)
+    problem = get_status(view.db, "problem") or (error and error.message)
+    behind = [each for each in unsynced(view, folder_ids) if not each.progress.problem]
+    if problem:
+        synced = get_status(view.db, "synced")
+        lacks = f"changes since {_minute(synced)} are missing" if synced else "not synced yet"
+        gaps.append(f"{lacks}: {problem.rstrip('.')}")
+    elif behind:
+        pending = sum(each.progress.pending or 0 for each in behind)
+        unlisted = any(each.progress.pending is None for each in behind)
+        amount = f"{'at least ' * unlisted}{pending} messages" if pending else "mail"
+        gaps.append(f"still syncing, newest first; {amount} in {_names(behind)} not indexed yet")
+    elif get_status(view.db, "exclusions") is None:
+        gaps.append("its first sync has only begun")
+    elif checking:
+        gaps.append("still looking for changes since the last sync")
+    for field in ("problem", "gap"):
+        affected: dict[str, list[StoredFolder]] = {}
+        for each in homes:
+            if cause := getattr(each.progress, field):
+                affected.setdefault(cause.rstrip("."), []).append(each)
+        gaps += [f"{_names(each)}: {cause}" for cause, each in affected.items()][:_MOST_NAMED]
+        if len(affected) > _MOST_NAMED:
+            gaps.append("more folders are affected, which list_accounts shows")
+    return gaps
+
+
+def missing_text(target: Target, view: View, folder_ids: Set[int], asked_server: bool) -> list[str]:
+    count = view.count_textless(folder_ids)
+    if not count:
+        return []
+    if target.catalog.headers_only:
+        cause = 'cache = "headers"'
+    else:
+        cause = "the daily download budget is spent" if target.source.server else "unreadable"
+    outcome = "the server's own search stood in" if asked_server else "it was not searched"
+    return [f"the text of {count} messages is not cached ({cause}), so {outcome}"]
+
+
+def _names(folders: Sequence[StoredFolder]) -> str:
+    names = ", ".join(each.name for each in folders[:_MOST_NAMED])
+    more = len(folders) - _MOST_NAMED
+    return f"{names} and {more} more folders" if more > 0 else names
+
+
+def _minute(moment: float) -> str:
+    return datetime.fromtimestamp(moment).astimezone().isoformat(timespec="minutes")

@@ -1,0 +1,102 @@
+"""Turning listed copies into records, downloading as little as possible."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from postroom.catalog import messages
+from postroom.catalog.records import Record
+from postroom.mime.headers import parse_headers
+from postroom.model.ids import message_number
+from postroom.model.message import Extent
+from postroom.model.reading import Fetched
+from postroom.sync.parsers import Parsers
+from postroom.sync.target import Target
+
+_CHUNK_BYTES = 2 << 20
+
+
+@dataclass
+class Harvest:
+    """A copy that is in neither has gone."""
+
+    records: dict[str, Record] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+class Fetcher:
+    def __init__(self, target: Target, parsers: Parsers) -> None:
+        self._target = target
+        self._parsers = parsers
+        self._is_remote = target.source.server is not None
+        self._has_downloads = self._is_remote and not target.catalog.downloads.is_empty()
+
+    def fetch(self, folder: str, epoch: str, locators: Sequence[str]) -> Harvest:
+        """Safe to call from several threads."""
+        harvest = Harvest()
+        reader = self._target.source.reader
+        wants_text = self._target.may_download_text()
+        if self._has_downloads or not wants_text:
+            heads = reader.fetch(folder, epoch, locators, Extent.HEADERS)
+            copies = (self._downloaded_before(head) for head in self._readable(heads, harvest))
+            self._parse((c for c in copies if c.extent or not wants_text), harvest)
+        if wants_text:
+            missing = [locator for locator in locators if locator not in harvest.records]
+            if missing:
+                fetched = reader.fetch(folder, epoch, missing, Extent.TEXT)
+                self._parse(self._readable(fetched, harvest), harvest)
+        return harvest
+
+    def _readable(self, copies: Iterable[Fetched], harvest: Harvest) -> Iterator[Fetched]:
+        byte_count = 0
+        try:
+            for copy in copies:
+                byte_count += len(copy.raw)
+                if copy.error:
+                    harvest.errors[copy.locator] = copy.error
+                else:
+                    harvest.errors.pop(copy.locator, None)
+                    yield copy
+        finally:
+            if self._is_remote and byte_count:
+                self._target.traffic.add(byte_count)
+
+    def _downloaded_before(self, head: Fetched) -> Fetched:
+        """The whole of a message that has moved, or whose catalog was rebuilt; else `head`."""
+        catalog = self._target.catalog
+        if head.extent != Extent.HEADERS or not self._has_downloads:
+            return head
+        number = message_number(catalog.account_key, parse_headers(head.raw).identity)
+        download = catalog.downloads.find(number, head.size)
+        if download is None:
+            return head
+        with catalog.reading() as db:
+            # A second copy could be another mail with the same headers: only its text can tell.
+            if messages.is_placed(db, number):
+                return head
+        return head._replace(raw=download.raw, extent=download.extent)
+
+    def _parse(self, copies: Iterable[Fetched], harvest: Harvest) -> None:
+        if self._target.catalog.headers_only:
+            copies = (copy._replace(extent=Extent.HEADERS) for copy in copies)
+        for chunk in _chunks(copies):
+            parsed = list(zip(self._parsers.parse(chunk), chunk, strict=True))
+            harvest.records.update((copy.locator, record) for record, copy in parsed)
+            if self._is_remote:
+                self._target.catalog.downloads.keep(
+                    ((record.identity, record.digest), copy)
+                    for record, copy in parsed
+                    if copy.extent != Extent.HEADERS
+                )
+
+
+def _chunks(copies: Iterable[Fetched]) -> Iterator[list[Fetched]]:
+    chunk: list[Fetched] = []
+    size = 0
+    for copy in copies:
+        chunk.append(copy)
+        size += len(copy.raw)
+        if size > _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,116 @@
+"""Bringing one folder of the catalog in line with its source."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from postroom.catalog import folders, messages, placements
+from postroom.catalog.folders import Progress, StoredFolder
+from postroom.model.errors import Stale
+from postroom.model.mailbox import Entry, Folder
+from postroom.model.reading import Checkpoint
+from postroom.sync.fetching import Harvest
+from postroom.sync.layout import Layout
+from postroom.sync.target import Target
+from postroom.system.database import Transaction
+
+
+class FolderSync:
+    """The new checkpoint is stored only with the last batch. Until then a scan finds what is
+    still missing by comparing with the catalog, so a sync can be killed at any moment."""
+
+    def __init__(self, target: Target, layout: Layout, stored: StoredFolder) -> None:
+        self.stored = stored
+        self.new: list[Entry] = []
+        self.epoch = stored.progress.checkpoint.epoch
+        self._target = target
+        self._layout = layout
+        self._progress = stored.progress
+        self._finished_at = stored.progress.checkpoint
+        self._unreadable: list[str] = []
+        self.failed = False
+
+    def scan(self) -> None:
+        """Apply flag changes and removals, and list in `new` what must be fetched."""
+        catalog, stored = self._target.catalog, self.stored
+        before = stored.progress.checkpoint
+
+        @cache
+        def known() -> dict[str, Entry]:
+            with catalog.reading() as db:
+                return placements.entries(db, stored.id)
+
+        scan = self._target.source.reader.scan(stored.name, before, known)
+        self.epoch, self._finished_at = scan.checkpoint.epoch, scan.checkpoint
+        renumbered = self.epoch != before.epoch
+        if scan.labels:
+            self._layout.add(scan.labels)
+        changed, gone = self._compare(
+            scan.entries, {} if renumbered or not scan.entries else known()
+        )
+        gone += scan.gone
+        resume_at = Checkpoint(self.epoch, "" if renumbered else before.cursor)
+        checkpoint = resume_at if self.new else scan.checkpoint
+        self._progress = Progress(checkpoint, len(self.new), gap=scan.gap)
+        if not (renumbered or changed or gone or self._progress != stored.progress):
+            return
+        with catalog.writing() as db:
+            if renumbered:
+                placements.remove_all(db, stored.id)
+            if scan.labels:
+                folders.save(db, self._layout.folders())
+            placements.remove(db, stored.id, gone)
+            found = [(placements.message_at(db, stored.id, e.locator), e) for e in changed]
+            self._place(db, [(seq, entry) for seq, entry in found if seq is not None])
+            folders.set_progress(db, stored.id, self._progress)
+
+    def _compare(
+        self, entries: Sequence[Entry], known: dict[str, Entry]
+    ) -> tuple[list[Entry], list[str]]:
+        changed, gone = [], []
+        for listed in entries:
+            entry = self._layout.shown(self.stored.name, listed)
+            if listed.locator not in known:
+                if entry:
+                    self.new.append(entry)
+            elif entry is None:
+                gone.append(listed.locator)
+            elif entry != known[listed.locator]:
+                changed.append(entry)
+        return changed, gone
+
+    def commit(self, entries: Sequence[Entry], harvest: Harvest) -> None:
+        """Store one batch of `new`."""
+        self._unreadable += harvest.errors.values()
+        pending = (self._progress.pending or 0) - len(entries)
+        progress = self._progress._replace(pending=pending)
+        if self._unreadable:
+            problem = f"{len(self._unreadable)} of its messages could not be read"
+            progress = progress._replace(problem=f"{problem} ({self._unreadable[0]})")
+        elif not pending:
+            progress = progress._replace(checkpoint=self._finished_at)
+        with self._target.catalog.writing() as db:
+            self.store(db, entries, harvest)
+            folders.set_progress(db, self.stored.id, progress)
+        self._progress = progress
+
+    def store(self, db: Transaction, entries: Sequence[Entry], harvest: Harvest) -> None:
+        if db.value("SELECT epoch FROM folders WHERE id = ?", (self.stored.id,)) != self.epoch:
+            raise Stale(f"{self.stored.name} changed while it was being read.")
+        fetched = [entry for entry in entries if entry.locator in harvest.records]
+        seqs = messages.add(db, [harvest.records[entry.locator] for entry in fetched])
+        self._place(db, list(zip(seqs, fetched, strict=True)))
+
+    def fail(self, cause: str) -> None:
+        self.failed = True
+        progress = self._progress._replace(problem=cause)
+        if progress != self.stored.progress:
+            with self._target.catalog.writing() as db:
+                folders.set_progress(db, self.stored.id, progress)
+
+    def _place(self, db: Transaction, copies: Sequence[tuple[int, Entry]]) -> None:
+        labels = {name for _, entry in copies for name in entry.shown_in}
+        stored = folders.load(db) if labels else {}
+        if unlisted := labels - stored.keys():
+            folders.save(db, [Folder(name, is_label=True) for name in unlisted])
+            stored = folders.load(db)
+        placements.put(db, self.stored.id, copies, {name: stored[name].id for name in labels})

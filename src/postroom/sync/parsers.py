@@ -1,0 +1,84 @@
+"""Parsing on the other cores."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from postroom.catalog.records import Record, make_records
+from postroom.model.message import Extent
+from postroom.model.reading import Fetched
+
+# One process writes the catalog, and it cannot keep up with more.
+_MOST_WORKERS = 3
+
+
+def worker_count() -> int:
+    """How many processes can parse beside the one that writes."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(cores, _MOST_WORKERS) if cores > 1 else 0
+
+
+class Parsers:
+    """Lends each calling thread a process, once `in_processes` is set."""
+
+    def __init__(self, account_key: str) -> None:
+        self.in_processes = False
+        self._account_key = account_key
+        self._idle: list[subprocess.Popen[bytes]] = []
+
+    def parse(self, copies: Sequence[Fetched]) -> list[Record]:
+        if not self.in_processes or not copies:
+            return make_records(self._account_key, copies)
+        try:
+            return self._parse_in_process(copies)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            if len(copies) > 1:
+                return [record for copy in copies for record in self.parse([copy])]
+        # This message kills the parser. Its headers still get it listed.
+        return make_records(self._account_key, [copies[0]._replace(extent=Extent.HEADERS)])
+
+    def close(self) -> None:
+        while self._idle:
+            _end(self._idle.pop())
+
+    def _parse_in_process(self, copies: Sequence[Fetched]) -> list[Record]:
+        try:
+            process = self._idle.pop()
+        except IndexError:
+            try:
+                process = self._start()
+            except (OSError, EOFError):
+                self.in_processes = False
+                return make_records(self._account_key, copies)
+        records = self._ask(process, copies)
+        self._idle.append(process)
+        return records
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        # -P: a folder named like a module in the working directory must not be imported.
+        command = [sys.executable, "-P", "-m", "postroom.sync.worker"]
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self._ask(process, [])  # a process that cannot start is no fault of a message
+        return process
+
+    def _ask(self, process: subprocess.Popen[bytes], copies: Sequence[Fetched]) -> list[Record]:
+        assert process.stdin and process.stdout
+        try:
+            pickle.dump((self._account_key, copies), process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+            records: list[Record] = pickle.load(process.stdout)
+        except BaseException:
+            _end(process)
+            raise
+        return records
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    with contextlib.suppress(OSError):
+        process.__exit__(None, None, None)

@@ -1,0 +1,195 @@
+"""When an account is synced: on request, before a read, and in the background."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from postroom.catalog.catalog import get_status, set_status
+from postroom.model.errors import AuthFailed, PostroomError, StorageError, as_postroom_error
+from postroom.sync.account_sync import AccountSync
+from postroom.sync.target import Target
+
+# A long sync starts over this often, so that it picks up new mail on the way.
+_SLICE_SECONDS = 300
+# Checks made for the sake of reads take at most one part in this many of the time.
+_CHECK_RATIO = 20
+_FREE_CHECK_SECONDS = 0.005
+# A server's own notices keep us nearly current, so a read waits for no slower check.
+_QUICK_CHECK_SECONDS = 0.25
+_WATCH_RETRY_SECONDS = 2
+_FIRST_RETRY_SECONDS = 1
+# Providers lock an account that keeps sending a wrong password.
+_AUTH_RETRY_SECONDS = 900
+
+
+class Round:
+    """One sync, from its request to its end."""
+
+    def __init__(self) -> None:
+        self.requested = time.monotonic()
+        self.done = threading.Event()
+        self.error: PostroomError | None = None
+
+
+class Scheduler:
+    """Runs an account's syncs one at a time, on a thread of their own."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._guard = threading.Lock()
+        self._stop = threading.Event()
+        self._running: Round | None = None
+        self._queued: Round | None = None
+        self._last: Round | None = None
+        self._last_ended = 0.0
+        self._check_seconds = 0.0
+        self._threads: list[threading.Thread] = []
+
+    @property
+    def error(self) -> PostroomError | None:
+        """Why this process's last sync failed."""
+        return self._last.error if self._last else None
+
+    def request(self) -> Round:
+        """A sync that starts after this call."""
+        with self._guard:
+            if self._running is None:
+                self._running = Round()
+                self._start(self._run_rounds)
+                return self._running
+            self._queued = self._queued or Round()
+            return self._queued
+
+    def check_before_read(self) -> Round | None:
+        """Look for changes if that is due. The round, if the read should wait for it."""
+        is_remote = self._target.source.server is not None
+        if running := self._running:
+            if is_remote and self._last:
+                return None
+            return running if self._check_seconds > _FREE_CHECK_SECONDS else self._after(running)
+        if self._last is None:
+            return self.request()
+        rested = time.monotonic() - self._last_ended
+        if isinstance(self.error, AuthFailed):
+            return None
+        if not is_remote and self._check_seconds < _FREE_CHECK_SECONDS:
+            return self.request()
+        if rested < _CHECK_RATIO * self._check_seconds:
+            return None
+        started = self.request()
+        return None if is_remote and self._check_seconds > _QUICK_CHECK_SECONDS else started
+
+    def _after(self, running: Round) -> Round:
+        """A round under way may already have passed the folder that has just changed."""
+        if self._last is None or time.monotonic() - running.requested > 1:
+            return running
+        return self.request()
+
+    def watch(self) -> None:
+        """Keep the catalog current, whenever no other process does."""
+        with self._guard:
+            self._start(self._watch)
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._target.source.reader.close()
+
+    def join(self, deadline: float) -> None:
+        for thread in list(self._threads):
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _start(self, work: Callable[[], None]) -> None:
+        thread = threading.Thread(target=work, daemon=True)
+        self._threads = [*(t for t in self._threads if t.is_alive()), thread]
+        thread.start()
+
+    def _run_rounds(self) -> None:
+        while current := self._running:
+            started = time.monotonic()
+            try:
+                self._sync()
+            except Exception as fault:
+                current.error = as_postroom_error(fault)
+                self._check_seconds = min(time.monotonic() - started, 3)
+            if not self._stop.is_set():
+                self._record(current.error)
+            with self._guard:
+                self._last, self._last_ended = current, time.monotonic()
+                self._running, self._queued = self._queued, None
+                current.done.set()
+                if self._running is None:
+                    return
+
+    def _sync(self) -> None:
+        lock = self._target.catalog.lock("sync")
+        while not self._stop.is_set() and lock.acquire(give_up=self._stop.is_set):
+            try:
+                if self._sync_for_a_slice():
+                    return
+            finally:
+                lock.release()
+
+    def _sync_for_a_slice(self) -> bool:
+        if self._last is None:
+            self._target.catalog.remove_outdated_files()
+        started = time.monotonic()
+        sync = AccountSync(
+            self._target,
+            lambda: self._stop.is_set() or time.monotonic() > started + _SLICE_SECONDS,
+        )
+        finished = sync.run()
+        self._check_seconds = time.monotonic() - started - sync.fetching_seconds
+        return finished
+
+    def _record(self, error: PostroomError | None) -> None:
+        """For other processes, which answer from this catalog without trying themselves."""
+        catalog, problem = self._target.catalog, error.message if error else None
+        with contextlib.suppress(StorageError):
+            with catalog.reading() as db:
+                unchanged = get_status(db, "problem") == problem
+                fresh = time.time() - (get_status(db, "synced") or 0) < 30
+            if not unchanged or not (fresh or error):
+                with catalog.writing() as db:
+                    set_status(db, "problem", problem)
+                    if not error:
+                        set_status(db, "synced", time.time())
+
+    def _watch(self) -> None:
+        lock = self._target.catalog.lock("watch")
+        while True:
+            with contextlib.suppress(OSError):
+                if lock.acquire():
+                    break
+            if self._stop.wait(_WATCH_RETRY_SECONDS):
+                return
+        try:
+            self._follow()
+        finally:
+            lock.release()
+
+    def _follow(self) -> None:
+        poll_seconds = self._target.settings.poll_seconds
+        retry_seconds: float = _FIRST_RETRY_SECONDS
+        while not self._stop.is_set():
+            current = (self._last is None and self._running) or self.request()
+            current.done.wait()
+            if isinstance(current.error, AuthFailed):
+                self._stop.wait(_AUTH_RETRY_SECONDS)
+            elif current.error:
+                self._stop.wait(min(retry_seconds, poll_seconds))
+                retry_seconds = min(2 * retry_seconds, poll_seconds)
+            else:
+                retry_seconds = _FIRST_RETRY_SECONDS
+                self._wait_for_change(poll_seconds)
+
+    def _wait_for_change(self, timeout: float) -> None:
+        server, stop = self._target.source.server, self._stop
+        if server is None:
+            stop.wait(timeout)
+            return
+        try:
+            server.wait_for_change(timeout, stop)
+        except (PostroomError, OSError):
+            # The sync that follows finds out what is wrong, and says so.
+            stop.wait(_FIRST_RETRY_SECONDS)

@@ -1,0 +1,91 @@
+"""Asking the server for what the catalog does not hold yet."""
+
+import threading
+from collections.abc import Sequence
+
+from postroom.catalog import placements
+from postroom.catalog.folders import StoredFolder
+from postroom.model.errors import PostroomError
+from postroom.model.mailbox import Entry
+from postroom.model.query import Text
+from postroom.sync.fetching import Fetcher
+from postroom.sync.folder_sync import FolderSync
+from postroom.sync.layout import Layout
+from postroom.sync.parsers import Parsers
+from postroom.sync.target import Target
+
+_MOST_FETCHED = 100
+
+
+class ServerSearch:
+    """The server's hits are added to the catalog, and the query then runs there as always.
+
+    It works on a thread of its own, so that a slow server delays a read only so long.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        layout: Layout,
+        homes: Sequence[StoredFolder],
+        terms: Sequence[tuple[Text, bool]],
+    ) -> None:
+        self._target = target
+        self._layout = layout
+        self._homes = homes
+        self._terms = terms
+        self._hits: dict[Text, frozenset[int]] = {}
+        self._abandoned = False
+        self.finished = False
+
+    def run(self, patience: float) -> dict[Text, frozenset[int]]:
+        """For each term, the messages without cached text in which the server found it."""
+        thread = threading.Thread(target=self._search, daemon=True)
+        thread.start()
+        thread.join(patience)
+        self._abandoned = True
+        return dict(self._hits)
+
+    def _search(self) -> None:
+        server = self._target.source.server
+        assert server
+        try:
+            for home in self._homes:
+                epoch = home.progress.checkpoint.epoch
+                found = {}
+                for term, _ in self._terms:
+                    if self._abandoned:
+                        return
+                    found[term] = server.search(home.name, epoch, term.text) if epoch else []
+                if home.progress.pending:
+                    self._add(home, [found[term] for term, wanted in self._terms if wanted])
+                with self._target.catalog.reading() as db:
+                    for term, entries in found.items():
+                        seqs = placements.textless_at(db, home.id, [e.locator for e in entries])
+                        if seqs:
+                            self._hits[term] = self._hits.get(term, frozenset()).union(seqs)
+            self.finished = True
+        except (PostroomError, OSError):
+            return  # the answer says that the text was not searched
+
+    def _add(self, home: StoredFolder, results: Sequence[Sequence[Entry]]) -> None:
+        """Fetch the hits that the catalog lacks, first those that match the most terms."""
+        catalog = self._target.catalog
+        matches: dict[Entry, int] = {}
+        for entries in results:
+            for entry in entries:
+                matches[entry] = matches.get(entry, 0) + 1
+        wanted: list[Entry] = []
+        with catalog.reading() as db:
+            for listed in sorted(matches, key=matches.__getitem__, reverse=True):
+                shown = self._layout.shown(home.name, listed)
+                if shown and placements.message_at(db, home.id, shown.locator) is None:
+                    wanted.append(shown)
+                if len(wanted) == _MOST_FETCHED:
+                    break
+        if wanted:
+            sync = FolderSync(self._target, self._layout, home)
+            fetcher = Fetcher(self._target, Parsers(catalog.account_key))
+            harvest = fetcher.fetch(home.name, sync.epoch, [entry.locator for entry in wanted])
+            with catalog.writing() as db:
+                sync.store(db, wanted, harvest)

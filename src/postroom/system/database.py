@@ -1,0 +1,145 @@
+"""A private SQLite file that several threads and processes use at once."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import apsw
+
+from postroom.model.errors import StorageError
+from postroom.system.files import make_private_folder
+
+_BUSY_SECONDS = 60
+# Faults of the file or the disk, as opposed to mistakes in our SQL.
+_STORAGE_FAULTS = (
+    apsw.BusyError,
+    apsw.CantOpenError,
+    apsw.CorruptError,
+    apsw.FullError,
+    apsw.IOError,
+    apsw.NotADBError,
+    apsw.ReadOnlyError,
+)
+
+Bindings = Sequence[Any] | Mapping[str, Any]
+
+
+class Transaction:
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._connection = connection
+
+    def run(self, sql: str, bindings: Bindings = ()) -> None:
+        self._connection.execute(sql, bindings).fetchall()
+
+    def run_many(self, sql: str, rows: Sequence[Bindings]) -> None:
+        if rows:
+            self._connection.executemany(sql, rows)
+
+    def rows(self, sql: str, bindings: Bindings = ()) -> list[Any]:
+        return self._connection.execute(sql, bindings).fetchall()
+
+    def column(self, sql: str, bindings: Bindings = ()) -> list[Any]:
+        return [row[0] for row in self._connection.execute(sql, bindings)]
+
+    def value(self, sql: str, bindings: Bindings = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, bindings)
+        return rows[0][0] if rows else None
+
+
+class Database:
+    """Opened on first use. `migrations[n]` takes the file from version n to n + 1."""
+
+    def __init__(
+        self,
+        path: Path,
+        migrations: Sequence[str],
+        *,
+        synchronous: Literal["NORMAL", "FULL"] = "NORMAL",
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        self.path = path
+        self._migrations = migrations
+        self._synchronous = synchronous
+        self._functions = functions or {}
+        self._idle: list[apsw.Connection] = []
+        self._opening = threading.Lock()
+
+    def reading(self) -> contextlib.AbstractContextManager[Transaction]:
+        """One consistent snapshot."""
+        return self._transaction("BEGIN")
+
+    def writing(self) -> contextlib.AbstractContextManager[Transaction]:
+        return self._transaction("BEGIN IMMEDIATE")
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        for connection in idle:
+            connection.close()
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[Transaction]:
+        try:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self._connect()
+            try:
+                connection.execute(begin)
+                yield Transaction(connection)
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+                self._idle.append(connection)
+        except _STORAGE_FAULTS as fault:
+            raise StorageError(f"{self.path} cannot be used: {fault}.") from fault
+
+    def _connect(self) -> apsw.Connection:
+        with self._opening:
+            self._create_file()
+            connection = apsw.Connection(str(self.path))
+        connection.set_busy_timeout(_BUSY_SECONDS * 1000)
+        version = connection.pragma("user_version")
+        if version > len(self._migrations):
+            connection.close()
+            raise StorageError(
+                f"{self.path} was written by a newer postroom and is left as it is.",
+                hint="Upgrade postroom.",
+            )
+        connection.pragma("synchronous", self._synchronous)
+        for name, function in self._functions.items():
+            connection.create_scalar_function(name, function, deterministic=True)
+        if version < len(self._migrations):
+            self._migrate(connection)
+        return connection
+
+    def _create_file(self) -> None:
+        # Never open a file that exists: closing it would drop SQLite's POSIX locks on it.
+        try:
+            make_private_folder(self.path.parent)
+            if not self.path.exists():
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+        except OSError as fault:
+            raise StorageError(f"{self.path} cannot be made: {fault.strerror}.") from fault
+
+    def _migrate(self, connection: apsw.Connection) -> None:
+        # Changing the journal mode does not wait for other processes by itself.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                connection.pragma("journal_mode", "WAL")
+                break
+            except apsw.BusyError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        connection.execute("BEGIN IMMEDIATE")
+        for migration in self._migrations[connection.pragma("user_version") :]:
+            connection.execute(migration).fetchall()
+        connection.pragma("user_version", len(self._migrations))
+        connection.execute("COMMIT")

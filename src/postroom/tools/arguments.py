@@ -1,0 +1,148 @@
+"""A tool's arguments: described as JSON Schema, and checked as leniently as is safe."""
+
+import inspect
+import json
+import re
+import types
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from postroom.model.errors import InvalidArgument, LimitExceeded
+
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Between(NamedTuple):
+    """Bounds on a number, or on the length of a list."""
+
+    least: int
+    most: int | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: Any  # str, int, bool, a Literal or list[str]
+    default: Any
+    description: str
+    bounds: Between | None
+
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        schema: dict[str, Any]
+        most = self.bounds and self.bounds.most
+        if get_origin(self.kind) is Literal:
+            schema = {"type": "string", "enum": list(get_args(self.kind))}
+        elif get_origin(self.kind) is list:
+            schema = {"type": "array", "items": {"type": "string"}, "maxItems": most}
+        else:
+            schema = {"type": _JSON_TYPES[self.kind], "maximum": most}
+        schema["default"] = None if self.required else self.default
+        schema["description"] = self.description
+        return {key: value for key, value in schema.items() if value}
+
+    def check(self, value: Any) -> Any:
+        if get_origin(self.kind) is Literal:
+            return self._choice(value)
+        if get_origin(self.kind) is list:
+            items = [self._text(item) for item in _as_list(value)]
+            if self.bounds and self.bounds.most and len(items) > self.bounds.most:
+                raise LimitExceeded(
+                    f"{self.name} takes at most {self.bounds.most} items, not {len(items)}.",
+                    hint="Split it over several calls.",
+                )
+            return items
+        return {str: self._text, int: self._number, bool: self._truth}[self.kind](value)
+
+    def _choice(self, value: Any) -> str:
+        choices = get_args(self.kind)
+        if isinstance(value, str) and value.strip().lower() in choices:
+            return value.strip().lower()
+        raise self._refusal("one of " + ", ".join(choices), value)
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            raise self._refusal("text", value)
+        return _SURROGATE.sub("\ufffd", str(value))
+
+    def _number(self, value: Any) -> int:
+        if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,18}\s*", value):
+            value = int(value)
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(value, bool) or not isinstance(value, int):
+            raise self._refusal("a whole number", value)
+        least, most = self.bounds or Between(0)
+        if value < least or value > (most or 1 << 53):
+            raise self._refusal(f"from {least} to {most}" if most else f"{least} or more", value)
+        return value
+
+    def _truth(self, value: Any) -> bool:
+        if isinstance(value, str):
+            value = {"true": True, "false": False}.get(value.strip().lower(), value)
+        if not isinstance(value, bool):
+            raise self._refusal("true or false", value)
+        return value
+
+    def _refusal(self, expected: str, value: Any) -> InvalidArgument:
+        given = json.dumps(value, default=repr)[:80]
+        return InvalidArgument(f"{self.name} must be {expected}, not {given}.")
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, str) and re.match(r'\s*\[\s*["\]]', value):
+        # Some clients send a list as its JSON text.
+        try:
+            value = json.loads(value)
+        except ValueError:
+            return [value]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
+    """All but the first. A trailing underscore lets a parameter be called `from`."""
+    parameters = {}
+    for declared in list(inspect.signature(function).parameters.values())[1:]:
+        kind, notes = declared.annotation, []
+        if get_origin(kind) is Annotated:
+            kind, *notes = get_args(kind)
+        if get_origin(kind) in (Union, types.UnionType):
+            kind = get_args(kind)[0]
+        description = next((note for note in notes if isinstance(note, str)), "")
+        bounds = next((note for note in notes if isinstance(note, Between)), None)
+        name = declared.name.removesuffix("_")
+        parameters[name] = Parameter(declared.name, kind, declared.default, description, bounds)
+    return parameters
+
+
+def check_arguments(
+    parameters: Mapping[str, Parameter], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Keyword arguments for the function. A blank value counts as omitted."""
+    for name in given.keys() - parameters.keys():
+        raise InvalidArgument(
+            f"There is no argument {name[:60]!r}.{did_you_mean(name, parameters)}",
+            hint=f"The arguments are: {', '.join(parameters) or 'none'}.",
+        )
+    checked = {}
+    for name, parameter in parameters.items():
+        value = given.get(name)
+        if value is not None and value != [] and (not isinstance(value, str) or value.strip()):
+            checked[parameter.name] = parameter.check(value)
+        elif parameter.required:
+            raise InvalidArgument(f"{name} is required.")
+    return checked
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    import difflib
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

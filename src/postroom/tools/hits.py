@@ -1,0 +1,46 @@
+"""How a message is shown in a list."""
+
+from postroom.app.account import Account
+from postroom.app.room import Postroom
+from postroom.catalog.schema import Trait
+from postroom.catalog.view import Summary
+from postroom.model.mailbox import Flag, Role
+from postroom.model.message import Address
+from postroom.query.snippets import Snippets
+from postroom.tools.declaration import Json
+from postroom.tools.results import clipped, local_time
+
+_MOST_LISTED = 20
+
+
+def show_address(address: Address | None) -> str:
+    if address is None:
+        return ""
+    return str(Address(clipped(address.name, 100), clipped(address.address, 254)))
+
+
+def whereabouts(room: Postroom, account: Account, message: Summary) -> Json:
+    folders = [placement.folder for placement in message.placements]
+    # Everything is in All Mail, so naming it tells nothing.
+    names = {each.name for each in folders if each.folder.role != Role.ALL} or {folders[0].name}
+    tags = {tag for placement in message.kept for tag in placement.tags}
+    return {
+        "account": account.name if len(room.accounts) > 1 else None,
+        "folders": sorted(names)[:_MOST_LISTED],
+        "unread": message.unread,
+        "flagged": message.has_flag(Flag.FLAGGED),
+        "tags": [clipped(tag, 100) for tag in sorted(tags)[:_MOST_LISTED]],
+    }
+
+
+def show_hit(room: Postroom, account: Account, message: Summary, snippets: Snippets) -> Json:
+    return {
+        "id": message.id,
+        "date": local_time(message.date),
+        "from": show_address(message.sender),
+        "subject": clipped(message.subject, 300),
+        "snippet": snippets.of(message.text),
+        **whereabouts(room, account, message),
+        "has_attachment": bool(message.traits & Trait.ATTACHMENT),
+        "encrypted": bool(message.traits & Trait.ENCRYPTED),
+    }

@@ -1,0 +1,187 @@
+"""search_mail."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+from postroom.catalog.keys import type_names
+from postroom.catalog.matching import type_name
+from postroom.catalog.records import is_real_attachment
+from postroom.model.message import Attachment
+from postroom.model.query import Field, Query, Text
+from postroom.query.snippets import Snippets
+from postroom.query.tree import body_terms, terms
+from postroom.query.words import words
+from postroom.tools.arguments import Between
+from postroom.tools.cursors import Cursors, FrozenListing
+from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.hits import show_hit
+from postroom.tools.inquiry import Inquiry, Part
+from postroom.tools.results import BUDGET, UNTRUSTED, clipped, sentence, size_of
+
+# Scoring every match of a common word would take longer than all else together.
+RANKED = 3000
+_TAG_LENGTH = 6
+
+Sort = Literal["newest", "oldest", "relevance"]
+Group = Literal["message", "thread", "attachment"]
+QueryText = Annotated[
+    str,
+    'Words (all must match), "a phrase", pre*, OR, -not, ( ), from: to: cc: list: (name, address,'
+    " domain or me) subject: body: filename: type: in:(folder, role or anywhere) tag:"
+    " is:unread|read|flagged|answered|draft|bulk has:attachment|invite"
+    " after: before: on:(2026-03-01, 2026-03, yesterday) newer_than:7d larger:5M",
+]
+# A hit's `seq` and its catalog's tag, then whatever the group adds to the item.
+Row = Sequence[Any]
+
+
+@tool(Effect.READ)
+def search_mail(
+    call: Call,
+    query: QueryText = "",
+    account: str | None = None,
+    limit: Annotated[int, Between(1, 200)] = 25,
+    cursor: Annotated[str | None, "next_cursor of the same call."] = None,
+    sort: Sort = "newest",
+    group: Group = "message",
+) -> Json:
+    """Search all accounts and folders, in any case or accent. Trash and Junk only if named.
+    No query lists the newest mail.
+
+    Gives `total`, `items` and, if there are more, `next_cursor`. An item has `id`, `date`,
+    `from`, `subject`, a `snippet` around the match, `folders`, and where they apply `account`,
+    `unread`, `flagged`, `tags`, `has_attachment` and `encrypted`.
+
+    `group="thread"` gives one hit for each thread, with the number of its `matches`.
+    `group="attachment"` gives one item for each file, with `part`, `name`, `type` and `size`.
+    `sort="relevance"` ranks each account's newest 3,000 hits, and older ones follow by date.
+    """
+    inquiry = Inquiry(call, query, account)
+    cursors = Cursors(call.room.places.cache_dir, query.strip(), account, sort, group)
+    snippets = Snippets(term for term, wanted in body_terms(inquiry.query) if wanted)
+    with inquiry.parts() as parts:
+        by_tag = {part.account.catalog.tag[:_TAG_LENGTH]: part for part in parts}
+        counts = [part.view.count(part.selection) for part in parts]
+        if group == "message" and sort != "relevance":
+            total = sum(counts)
+            rows = _page_by_date(by_tag, sort, limit + 1, cursors.read(cursor) if cursor else None)
+            items, used = _show(call, by_tag, rows, limit, snippets)
+            more = used < len(rows)
+            next_cursor = cursors.make(rows[used - 1][1], rows[used - 1][0]) if more else None
+        else:
+            listing = FrozenListing(
+                cursors, cursor, lambda: _all_rows(by_tag, inquiry.query, sort, group)
+            )
+            total = len(listing.rows)
+            items, used = _show(call, by_tag, listing.rows[listing.start :], limit, snippets)
+            next_cursor = listing.cursor_after(used)
+    gaps = inquiry.survey.gaps
+    if sort == "relevance" and max(counts, default=0) > RANKED:
+        gaps.append(f"only the newest {RANKED} hits were ranked, and older ones follow by date")
+    return {
+        "total": total,
+        "items": items,
+        "next_cursor": next_cursor,
+        "incomplete": sentence(gaps),
+        "notice": UNTRUSTED if items else None,
+    }
+
+
+def _page_by_date(
+    parts: dict[str, Part], sort: Sort, limit: int, after: tuple[str, int] | None
+) -> list[Row]:
+    rows: list[tuple[int, str]] = []
+    for tag, (_, view, selection) in parts.items():
+        # Two accounts can use the same `seq`; the tag breaks the tie.
+        if sort == "newest":
+            seqs = view.newest(selection, limit, after[1] + (tag < after[0]) if after else None)
+        else:
+            seqs = view.oldest(selection, limit, after[1] + (tag <= after[0]) if after else None)
+        rows += [(seq, tag) for seq in seqs]
+    return [*sorted(rows, reverse=sort == "newest")[:limit]]
+
+
+def _all_rows(parts: dict[str, Part], query: Query, sort: Sort, group: Group) -> list[Row]:
+    scores = {
+        tag: part.view.scores(part.selection, RANKED) if sort == "relevance" else {}
+        for tag, part in parts.items()
+    }
+
+    def order(row: Row) -> tuple[float, int]:
+        return scores[row[1]].get(row[0], 0.0), row[0] if sort == "oldest" else -row[0]
+
+    rows: list[Row] = []
+    for tag, (_, view, selection) in parts.items():
+        if group == "message":
+            rows += [(seq, tag) for seq in view.newest(selection)]
+        elif group == "attachment":
+            rows += [
+                (seq, tag, {"part": file.part})
+                for seq, files in view.attachments_of_hits(selection)
+                for file in _files_meant(files, query)
+            ]
+        else:
+            threads: dict[int, list[Row]] = {}
+            for seq, thread in view.threads_of_hits(selection):
+                threads.setdefault(thread, []).append((seq, tag))
+            rows += [(*min(hits, key=order), {"matches": len(hits)}) for hits in threads.values()]
+    return sorted(rows, key=order)
+
+
+def _files_meant(files: Sequence[Attachment], query: Query) -> Sequence[Attachment]:
+    """Of a hit's files, those that the query's `filename:` and `type:` terms describe."""
+    described = False
+    for field in (Field.FILENAME, Field.TYPE):
+        wanted = [t for t, yes in terms(query) if yes and isinstance(t, Text) and t.field == field]
+        matching = [file for file in files if any(_describes(term, file) for term in wanted)]
+        if matching:
+            files, described = matching, True
+    return files if described else [file for file in files if is_real_attachment(file)]
+
+
+def _describes(term: Text, file: Attachment) -> bool:
+    if term.field == Field.TYPE:
+        names = type_names(file.type, file.name)
+        return any(name.startswith(type_name(term.text)) for name in names)
+    return "".join(words(term.text)) in "".join(words(file.name))
+
+
+def _show(
+    call: Call, parts: dict[str, Part], rows: Sequence[Row], limit: int, snippets: Snippets
+) -> tuple[list[Json], int]:
+    """The items of one page, and how many rows they used up."""
+    items: list[Json] = []
+    room_left, used = BUDGET, 0
+    for item in _items(call, parts, rows, limit, snippets):
+        if item:
+            room_left -= size_of(item)
+            if items and room_left < 0:
+                break
+            items.append(item)
+        used += 1
+        if len(items) == limit:
+            break
+    return items, used
+
+
+def _items(
+    call: Call, parts: dict[str, Part], rows: Sequence[Row], step: int, snippets: Snippets
+) -> Iterator[Json | None]:
+    """None for a message that has left since its listing was frozen."""
+    for start in range(0, len(rows), step):
+        chunk = rows[start : start + step]
+        summaries = {
+            tag: part.view.summaries([row[0] for row in chunk if row[1] == tag])
+            for tag, part in parts.items()
+        }
+        for seq, tag, *extra in chunk:
+            message = summaries.get(tag, {}).get(seq)
+            if message is None:
+                yield None
+                continue
+            item = show_hit(call.room, parts[tag].account, message, snippets) | dict(*extra)
+            for file in message.attachments if "part" in item else ():
+                if file.part == item["part"]:
+                    item |= {"name": clipped(file.name, 255), "type": file.type, "size": file.size}
+                    item["snippet"] = item["has_attachment"] = None
+            yield item

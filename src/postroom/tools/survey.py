@@ -1,0 +1,80 @@
+"""The start of every read: current catalogs, open, and a list of what they lack."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence, Set
+
+from postroom.app.account import Account
+from postroom.catalog.catalog import get_status
+from postroom.catalog.view import View
+from postroom.model.errors import StorageError, describe
+from postroom.sync import coverage
+from postroom.sync.scheduler import Round
+from postroom.tools.declaration import Call
+from postroom.tools.results import sentence
+
+# How long after a sync began a read still waits for it. A server goes on in the background.
+# A command does not, so it waits longer, and for files on disk to the end.
+_SERVER_PATIENCE = 3.0
+_COMMAND_PATIENCE = 15.0
+_PROGRESS_SECONDS = 0.2
+
+
+class Survey:
+    def __init__(self, call: Call, account: str | None = None) -> None:
+        self.room = call.room
+        self.accounts = call.room.chosen(account)
+        self.gaps = [] if account else [f"{n}: {why}" for n, why in call.room.failures.items()]
+        rounds = {each: each.scheduler.check_before_read() for each in self.accounts}
+        for each, awaited in rounds.items():
+            if awaited:
+                wait_for(call, each, awaited, self._patience(each))
+        self._checking = {each for each, r in rounds.items() if r and not r.done.is_set()}
+
+    def _patience(self, account: Account) -> float:
+        if self.room.is_watching:
+            return _SERVER_PATIENCE
+        return _COMMAND_PATIENCE if account.source.server else float("inf")
+
+    @contextlib.contextmanager
+    def views(self) -> Iterator[dict[Account, View]]:
+        """No network call belongs inside: each view is an open transaction."""
+        with contextlib.ExitStack() as stack:
+            views = {}
+            for account in self.accounts:
+                try:
+                    views[account] = stack.enter_context(account.view())
+                except StorageError as fault:
+                    if len(self.accounts) == 1:
+                        raise
+                    self.note(account, [describe(fault)])
+            yield views
+
+    def note_missing_mail(
+        self, account: Account, view: View, folder_ids: Set[int] | None = None
+    ) -> None:
+        checking = account in self._checking
+        self.note(
+            account, coverage.missing_mail(view, folder_ids, account.scheduler.error, checking)
+        )
+
+    def note(self, account: Account, gaps: Sequence[str]) -> None:
+        self.gaps += [f"account {account.name}: {gap}" for gap in gaps]
+
+    @property
+    def incomplete(self) -> str:
+        return sentence(self.gaps)
+
+
+def wait_for(call: Call, account: Account, awaited: Round, patience: float) -> None:
+    """Progress is read from the catalog, since another process may be doing the work."""
+    first: int | None = None
+    while not call.cancelled.is_set():
+        left = awaited.requested + patience - time.monotonic()
+        if awaited.done.wait(max(0, min(left, _PROGRESS_SECONDS))) or left <= 0:
+            return
+        with contextlib.suppress(StorageError), account.view() as view:
+            arrivals = get_status(view.db, "arrivals") or 0
+            pending = sum(each.progress.pending or 0 for each in view.scope.stored.values())
+            first = arrivals if first is None else first
+            call.report_progress(arrivals - first, arrivals - first + pending, account.name)

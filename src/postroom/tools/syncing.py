@@ -1,0 +1,117 @@
+"""sync_mail."""
+
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+from postroom.app.account import Account
+from postroom.catalog.catalog import get_status
+from postroom.catalog.selection import Selection
+from postroom.model.errors import PostroomError, StorageError, describe
+from postroom.model.query import And, In, Not, Or
+from postroom.query.snippets import Snippets
+from postroom.sync import coverage
+from postroom.tools.arguments import Between
+from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.hits import show_hit
+from postroom.tools.results import UNTRUSTED, error_result, sentence, within_budget
+from postroom.tools.survey import wait_for
+
+_SHOWN = 10
+_LOOK_SECONDS = 0.2
+# How often waiting asks a source itself. The background sync may hear of mail sooner.
+_ASK_FILES_SECONDS = 1
+_ASK_SERVER_SECONDS = 3
+_RUN_MIRROR_SECONDS = 30
+_INCOMING = And((Not(Or((In("sent"), In("drafts")))),))
+
+
+@tool(Effect.READ)
+def sync_mail(
+    call: Call,
+    account: str | None = None,
+    wait_seconds: Annotated[int, Between(0, 600), "Wait this long for new mail."] = 0,
+) -> Json:
+    """Fetch new mail now (runs mbsync for its accounts) and show what arrived. Other tools keep
+    current by themselves.
+
+    `total` counts the incoming mail that was indexed since this connection's last sync_mail,
+    and `items` shows the newest ten. An account that fails is listed under `failed`, and does
+    not stop the others. If no account can be read at all, the call fails.
+    """
+    room = call.room
+    accounts = room.chosen(account)
+    deadline = time.monotonic() + wait_seconds
+    errors = _sync(call, accounts)
+    asked = dict.fromkeys(accounts, time.monotonic())
+    while time.monotonic() < deadline and len(errors) < len(accounts):
+        if any(map(_has_news, accounts)) or call.cancelled.wait(_LOOK_SECONDS):
+            break
+        for each in accounts:
+            if each not in errors and time.monotonic() - asked[each] > _asking_interval(each):
+                errors |= _sync(call, [each])
+                asked[each] = time.monotonic()
+    gaps = [] if account else [f"{name}: {cause}" for name, cause in room.failures.items()]
+    total, arrivals = 0, []
+    for each in accounts:
+        if isinstance(errors.get(each), StorageError):
+            continue
+        with each.view() as view:
+            seqs = view.arrived_after(Selection(_INCOMING, view.scope), each.reported_arrival)
+            total += len(seqs)
+            arrivals += [(message, each) for message in view.summaries(seqs[:_SHOWN]).values()]
+            each.reported_arrival = view.last_arrival()
+            missing = coverage.missing_mail(view, None, each.scheduler.error, False)
+        if each in errors and not each.scheduler.error:
+            missing.append(describe(errors[each]))
+        gaps += [f"account {each.name}: {gap}" for gap in missing]
+    if all(each.scheduler.error and each in errors for each in accounts):
+        error = errors[accounts[0]]
+        raise type(error)(sentence(gaps) or error.message, hint=error.hint)
+    arrivals.sort(key=lambda arrival: -arrival[0].seq)
+    items = within_budget(show_hit(room, a, m, Snippets([])) for m, a in arrivals[:_SHOWN])
+    return {
+        "total": total,
+        "items": items,
+        "failed": [
+            {"account": each.name, **error_result(error, "")["error"]}
+            for each, error in errors.items()
+        ],
+        "incomplete": sentence(gaps),
+        "notice": UNTRUSTED if items else None,
+    }
+
+
+def _sync(call: Call, accounts: Sequence[Account]) -> dict[Account, PostroomError]:
+    errors = {}
+    rounds = {each: each.scheduler.request() for each in accounts if not each.source.mirror}
+    for each in accounts:
+        if each.source.mirror and not call.cancelled.is_set():
+            call.report_progress(0, 0, f"{each.name} ({each.source.kind})")
+            try:
+                each.source.mirror.refresh(each.settings.sync_timeout)
+            except PostroomError as error:
+                errors[each] = error
+            # Even a run that failed may have brought mail.
+            rounds[each] = each.scheduler.request()
+    for each, awaited in rounds.items():
+        wait_for(call, each, awaited, float("inf"))
+        if awaited.error:
+            errors.setdefault(each, awaited.error)
+    return errors
+
+
+def _has_news(account: Account) -> bool:
+    """Mail that the first sync found is not what anyone waits for."""
+    try:
+        with account.view() as view:
+            known = max(account.reported_arrival, get_status(view.db, "first_sync_arrivals") or 0)
+            return bool(view.arrived_after(Selection(_INCOMING, view.scope), known))
+    except StorageError:
+        return False
+
+
+def _asking_interval(account: Account) -> float:
+    if account.source.mirror:
+        return _RUN_MIRROR_SECONDS
+    return _ASK_SERVER_SECONDS if account.source.server else _ASK_FILES_SECONDS
