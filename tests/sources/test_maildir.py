@@ -6,7 +6,7 @@ import pytest
 from postroom.model.mailbox import Entry, Flag, Role
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint
-from postroom.sources.eml import files
+from postroom.sources.local import files
 from postroom.sources.paths import open_path
 
 RAW = b"Subject: Hello\n\nNothing much.\n"

@@ -7,9 +7,9 @@ from pathlib import Path
 from postroom.model.account import Source
 from postroom.model.errors import ConfigError
 from postroom.model.mailbox import Folder, Role
-from postroom.sources.eml.files import readable, storable
-from postroom.sources.eml.sniffing import Kind, foreign_format, kind_of, read_start
-from postroom.sources.maildir.reader import LocalFolder, LocalReader
+from postroom.sources.local.files import readable, storable
+from postroom.sources.local.reader import LocalFolder, LocalReader
+from postroom.sources.local.sniffing import Kind, foreign_format, kind_of, read_start
 from postroom.sources.roles import with_roles
 
 _WHAT_OPENS = "Give a Maildir, an mbox, an .eml file, a folder of those, or mbsync's configuration."
@@ -32,7 +32,7 @@ def open_path(path: Path) -> list[Source]:
 
 
 def _open_directory(path: Path) -> Source:
-    from postroom.sources.eml.tree import Tree, plain_name
+    from postroom.sources.local.tree import Tree, plain_name
 
     root = path.resolve()
     tree = Tree(root)

@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote_to_bytes
 from postroom.model.mailbox import Entry, Flag
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
-from postroom.sources.eml.files import fetch_file
-from postroom.sources.maildir.reader import Known
+from postroom.sources.local.files import fetch_file
+from postroom.sources.local.reader import Known
 
 EPOCH = "files"
 

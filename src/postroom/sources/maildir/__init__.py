@@ -1,1 +1,1 @@
-"""Maildirs, and the reader that serves any set of folders on disk."""
+"""Maildir and Maildir++."""

@@ -8,9 +8,9 @@ from pathlib import Path
 from postroom.model.mailbox import Entry
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
-from postroom.sources.eml.files import fetch_file, stamp_of, storable
+from postroom.sources.local.files import fetch_file, stamp_of, storable
+from postroom.sources.local.reader import Known
 from postroom.sources.maildir import names
-from postroom.sources.maildir.reader import Known
 
 EPOCH = "maildir"
 _MOST_LISTINGS = 5

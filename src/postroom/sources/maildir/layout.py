@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from postroom.sources.eml.files import readable
+from postroom.sources.local.files import readable
 
 INBOX = "INBOX"
 MAILDIR_PARTS = ("cur", "new", "tmp")

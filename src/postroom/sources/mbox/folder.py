@@ -16,8 +16,8 @@ from postroom.model.errors import LimitExceeded
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
-from postroom.sources.eml import files
-from postroom.sources.maildir.reader import Known
+from postroom.sources.local import files
+from postroom.sources.local.reader import Known
 from postroom.sources.mbox.splitting import Window, split, unescape
 from postroom.sources.mbox.status import read_status
 from postroom.sources.roles import with_roles

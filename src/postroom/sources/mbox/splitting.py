@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from postroom.sources.eml.files import MAX_HEADER_BYTES, header_end, read_up_to
+from postroom.sources.local.files import MAX_HEADER_BYTES, header_end, read_up_to
 from postroom.sources.mbox import separators
 
 CHUNK_BYTES = 2**20

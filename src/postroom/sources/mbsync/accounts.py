@@ -7,7 +7,7 @@ from pathlib import Path
 
 from postroom.model.account import Source
 from postroom.model.errors import ConfigError
-from postroom.sources.eml.files import readable, storable
+from postroom.sources.local.files import readable, storable
 from postroom.sources.mbsync.config import Channel, Config
 from postroom.sources.mbsync.mirror import Mbsync
 from postroom.sources.mbsync.reader import MbsyncReader

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from postroom.model.errors import ConfigError
-from postroom.sources.eml.files import as_clean_text, open_regular, read_up_to, storable
+from postroom.sources.local.files import as_clean_text, open_regular, read_up_to, storable
 from postroom.sources.mbsync.syntax import Section, parse_sections
 
 _MAX_BYTES = 4 * 2**20

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
-from postroom.sources.eml.files import stamp_of
+from postroom.sources.local.files import stamp_of
+from postroom.sources.local.reader import Known
 from postroom.sources.maildir.folder import Maildir
-from postroom.sources.maildir.reader import Known
 from postroom.sources.mbsync.boxes import Link
 from postroom.sources.mbsync.state import SyncState, journal_of, read_state
 

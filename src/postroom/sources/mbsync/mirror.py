@@ -15,7 +15,7 @@ from postroom.model.errors import (
     ProtocolError,
     TlsFailed,
 )
-from postroom.sources.eml.files import storable
+from postroom.sources.local.files import storable
 from postroom.sources.mbsync.config import Config, ImapAccount
 from postroom.system.processes import run_command
 

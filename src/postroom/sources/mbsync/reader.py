@@ -5,10 +5,10 @@ from pathlib import Path
 
 from postroom.model.errors import ConfigError, ConnectionFailed
 from postroom.model.mailbox import Folder
-from postroom.sources.eml.files import readable, storable
+from postroom.sources.local.files import readable, storable
+from postroom.sources.local.reader import LocalReader
 from postroom.sources.maildir.layout import decode_utf7
 from postroom.sources.maildir.names import DELIMITERS
-from postroom.sources.maildir.reader import LocalReader
 from postroom.sources.mbsync.boxes import Link, MaildirStore, find_links
 from postroom.sources.mbsync.config import Channel, Config
 from postroom.sources.mbsync.folder import MirroredFolder, ServerFolder, last_synced

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from postroom.sources.eml.files import readable
 from postroom.sources.eml.folder import MessageFiles
-from postroom.sources.eml.sniffing import Kind, kind_of, read_start
+from postroom.sources.local.files import readable
+from postroom.sources.local.reader import LocalFolder
+from postroom.sources.local.sniffing import Kind, kind_of, read_start
 from postroom.sources.maildir.folder import Maildir
 from postroom.sources.maildir.layout import Directory, folder_name, walk
-from postroom.sources.maildir.reader import LocalFolder
 from postroom.sources.mbox.folder import Mbox, holds_one_message
 
 _MBOX_SUFFIX = re.compile(r"(?<=.)\.(?:mbox|mbx|mboxrd|mboxo|mboxcl2?|sbd)$", re.IGNORECASE)

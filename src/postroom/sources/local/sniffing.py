@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from pathlib import Path
 
-from postroom.sources.eml.files import GZIP_MAGIC, as_clean_text, open_regular, read_up_to
+from postroom.sources.local.files import GZIP_MAGIC, as_clean_text, open_regular, read_up_to
 
 _START_BYTES = 64 * 2**10
 _FIELD = re.compile(rb"[!-9;-~]+[ \t]*:")

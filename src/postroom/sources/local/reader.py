@@ -8,7 +8,7 @@ from postroom.model.errors import ConnectionFailed, NotFound, Stale
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
-from postroom.sources.eml.files import storable
+from postroom.sources.local.files import storable
 from postroom.sources.roles import with_roles
 
 Known = Callable[[], Mapping[str, Entry]]
