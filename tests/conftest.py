@@ -33,3 +33,28 @@ def dovecot():
 
     with Dovecot() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def bare_dovecot():
+    """A server with no extension at all."""
+    from tests.support.dovecot import Dovecot
+
+    with Dovecot(capabilities="IMAP4rev1", special_use=()) as server:
+        yield server
+
+
+@pytest.fixture
+def maildir(tmp_path):
+    from tests.support.stores import MaildirStore
+
+    return MaildirStore(tmp_path)
+
+
+@pytest.fixture
+def tools(maildir):
+    """The tools, on `maildir`."""
+    from tests.support.room import opened
+
+    with opened(maildir.config) as tools:
+        yield tools

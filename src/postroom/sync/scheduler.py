@@ -14,7 +14,8 @@ from postroom.sync.target import Target
 _SLICE_SECONDS = 300
 # Checks made for the sake of reads take at most one part in this many of the time.
 _CHECK_RATIO = 20
-_FREE_CHECK_SECONDS = 0.005
+# Files that can be checked this quickly are checked before every read.
+_FREE_CHECK_SECONDS = 0.1
 # A server's own notices keep us nearly current, so a read waits for no slower check.
 _QUICK_CHECK_SECONDS = 0.25
 _WATCH_RETRY_SECONDS = 2
@@ -139,7 +140,9 @@ class Scheduler:
             lambda: self._stop.is_set() or time.monotonic() > started + _SLICE_SECONDS,
         )
         finished = sync.run()
-        self._check_seconds = time.monotonic() - started - sync.fetching_seconds
+        took = time.monotonic() - started - sync.fetching_seconds
+        # One slow check, after many changes, says little about the next.
+        self._check_seconds = min(took, 2 * self._check_seconds + 0.01)
         return finished
 
     def _record(self, error: PostroomError | None) -> None:
