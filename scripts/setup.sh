@@ -1,0 +1,31 @@
+# Sourced by the other scripts: Debian packages and a virtual environment in .venv.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+install_packages() {
+    local missing=() package as_root=()
+    command -v dpkg-query >/dev/null || { echo "Not Debian. Make sure you have: $*" >&2; return; }
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q ' installed' ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Takes what pip is to install: "." or ".[dev]".
+install_postroom() {
+    local stamp=".venv/installed-$(cat pyproject.toml constraints.txt <(echo "$1") | cksum | cut -d' ' -f1)"
+    [ ! -e "$stamp" ] || return 0
+    python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("postroom needs Python 3.11+")'
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    echo "Installing postroom into .venv" >&2
+    python3 -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e "$1"
+    .venv/bin/python -m compileall -q src
+    touch "$stamp"
+}
