@@ -7,14 +7,15 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_FASTEST = 1
+_THOROUGH = 1
+_QUICK = -1  # skips entropy coding: a third less time, a third more bytes
 
 
 class Packer:
     """Reuses one context, since most texts are short. For one thread."""
 
-    def __init__(self) -> None:
-        self._compressor = zstd.ZstdCompressor(_FASTEST)
+    def __init__(self, *, quick: bool = False) -> None:
+        self._compressor = zstd.ZstdCompressor(_QUICK if quick else _THOROUGH)
 
     def pack(self, content: bytes) -> bytes:
         return self._compressor.compress(content, zstd.ZstdCompressor.FLUSH_FRAME)

@@ -3,35 +3,47 @@
 import unicodedata
 from functools import lru_cache
 
-from postroom.model.query import Field
-
 # A private-use character: no word of a mail or a query can start with it.
 _MARK = "\ue000"
-_FIELD_LETTERS = {
-    Field.FROM: "f",
-    Field.TO: "t",
-    Field.CC: "c",
-    Field.BCC: "b",
-    Field.LIST: "l",
-    Field.TYPE: "y",
+# By the values of `Field`, whose module is too slow to import in every parsing process.
+_PREFIXES = {
+    "from": _MARK + "f",
+    "to": _MARK + "t",
+    "cc": _MARK + "c",
+    "bcc": _MARK + "b",
+    "list": _MARK + "l",
+    "type": _MARK + "y",
 }
 # The tokenizer splits at ASCII punctuation, and at nothing above it.
-_UNSPLIT = {code: 0x80 + code for code in range(0x80) if not chr(code).isalnum()}
+_UNSPLIT = bytes(code if chr(code).isalnum() else code | 0x80 for code in range(0x100))
 
 
-def key(field: Field, value: str) -> str:
-    value = unicodedata.normalize("NFC", value).lower()
-    return _MARK + _FIELD_LETTERS[field] + value.translate(_UNSPLIT)
+def key(field: str, value: str) -> str:
+    return _PREFIXES[field] + _token(value)
 
 
-@lru_cache(maxsize=20_000)
-def address_keys(field: Field, address: str) -> str:
+def _token(value: str) -> str:
+    if value.isascii():  # bytes translate several times faster
+        return value.lower().encode().translate(_UNSPLIT).decode("latin-1")
+    return unicodedata.normalize("NFC", value).lower().translate(_UNSPLIT)
+
+
+def address_keys(field: str, address: str) -> str:
     """For `a@x.example.org`: itself, `a@`, `@x.example.org` and `@example.org`."""
     local, at, domain = address.rpartition("@")
+    domain_token, domain_keys = _domain(field, domain)
+    if not at:
+        return domain_keys
+    local_key = _PREFIXES[field] + _token(local + at)
+    return f"{local_key}{domain_token} {local_key} {domain_keys}"
+
+
+@lru_cache(maxsize=8192)
+def _domain(field: str, domain: str) -> tuple[str, str]:
+    """The domain as part of a token, and the keys of it and its parents."""
     labels = domain.split(".")[-8:]
-    values = [address, local + at] if at else []
-    values += ["@" + ".".join(labels[start:]) for start in range(max(1, len(labels) - 1))]
-    return " ".join(key(field, value) for value in values)
+    parents = [".".join(labels[start:]) for start in range(max(1, len(labels) - 1))]
+    return _token(domain), " ".join([key(field, "@" + parent) for parent in parents])
 
 
 def type_names(content_type: str, file_name: str) -> set[str]:

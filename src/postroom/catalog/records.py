@@ -3,22 +3,31 @@
 import json
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
-from typing import NamedTuple
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from postroom.catalog.compression import Packer
 from postroom.catalog.keys import address_keys, key, type_names
 from postroom.catalog.schema import Trait
-from postroom.mime.message import parse_message
+from postroom.mime.message import parse_messages
 from postroom.mime.subjects import is_reply
 from postroom.model.ids import message_number
 from postroom.model.message import Address, Attachment, Extent, Headers, Message
-from postroom.model.query import Field
-from postroom.model.reading import Fetched
 from postroom.query.words import indexable
+
+if TYPE_CHECKING:
+    from postroom.model.reading import Fetched
 
 _SIGNATURE_TYPES = ("pgp-signature", "pkcs7-signature")
 _LARGEST_DECORATION = 100_000
+_CACHED_PEOPLE = 20
+_GROUP = 64  # few enough messages to stay in the processor's cache between steps
+# Plain numbers, since arithmetic on a flag is slow.
+_BULK, _ATTACHMENT, _INVITE, _ENCRYPTED, _TEXTLESS = map(
+    int, (Trait.BULK, Trait.ATTACHMENT, Trait.INVITE, Trait.ENCRYPTED, Trait.TEXTLESS)
+)
 
 
 class Record(NamedTuple):
@@ -40,53 +49,68 @@ class Record(NamedTuple):
         return self[:7]
 
 
-def make_records(account_key: str, copies: Iterable[Fetched]) -> list[Record]:
-    packer = Packer()
-    return [_record(account_key, copy, packer) for copy in copies]
+def make_records(account_key: str, copies: Iterable["Fetched"]) -> list[Record]:
+    packer = Packer(quick=True)
+    remaining = iter(copies)
+    records: list[Record] = []
+    while group := list(islice(remaining, _GROUP)):
+        records += _records(account_key, group, packer)
+    return records
 
 
 def link_key(message_id: str) -> int:
     return int.from_bytes(blake2b(message_id.encode(), digest_size=8).digest(), signed=True)
 
 
-def _record(account_key: str, copy: Fetched, packer: Packer) -> Record:
-    message = parse_message(copy.raw, copy.extent)
-    headers = message.headers
-    sender = headers.sender or Address("", "")
-    text = message.text.encode()
-    recipients = (*headers.to, *headers.cc, *headers.bcc)
-    date = headers.date.timestamp() if headers.date else copy.arrived
-    return Record(
-        identity=message_number(account_key, headers.identity),
-        digest=_digest(text, message.attachments),
-        date=None if date is None else int(date),
-        size=copy.size,
-        traits=_traits(message, copy.extent),
-        sender=sender.address.lower(),
-        list_id=headers.mailing_list.address.lower() if headers.mailing_list else "",
-        links=_links(headers),
-        stray=not headers.references and is_reply(headers.subject),
-        summary=(
-            headers.message_id,
-            headers.subject,
-            sender.name,
-            "\n".join([recipient.address for recipient in recipients]).lower(),
-            json.dumps(message.attachments) if message.attachments else "",
-            packer.pack(text),
-        ),
-        words=_words(message),
+def _records(account_key: str, copies: list["Fetched"], packer: Packer) -> Iterable[Record]:
+    # Field by field: one step repeated runs much faster than all the steps in turn.
+    messages = parse_messages([(copy.raw, copy.extent) for copy in copies])
+    headers = [message.headers for message in messages]
+    texts = [message.text.encode() for message in messages]
+    return map(
+        Record,
+        [message_number(account_key, h.identity) for h in headers],
+        list(map(_digest, texts, messages)),
+        list(map(_date, headers, copies)),
+        [copy.size for copy in copies],
+        list(map(_traits, messages, copies)),
+        [h.sender.address.lower() if h.sender else "" for h in headers],
+        [h.mailing_list.address.lower() if h.mailing_list else "" for h in headers],
+        list(map(_links, headers)),
+        [not h.references and is_reply(h.subject) for h in headers],
+        list(map(_summary, messages, list(map(packer.pack, texts)))),
+        list(map(_words, messages)),
     )
 
 
-def _digest(text: bytes, attachments: Iterable[Attachment]) -> int:
+def _date(headers: Headers, copy: "Fetched") -> int | None:
+    date = headers.date.timestamp() if headers.date else copy.arrived
+    return None if date is None else int(date)
+
+
+def _summary(message: Message, packed_text: bytes) -> tuple[str, str, str, str, str, bytes]:
+    headers = message.headers
+    return (
+        headers.message_id,
+        headers.subject,
+        headers.sender.name if headers.sender else "",
+        "\n".join([address for _, address in headers.to + headers.cc + headers.bcc]).lower(),
+        json.dumps(message.attachments) if message.attachments else "",
+        packed_text,
+    )
+
+
+def _digest(text: bytes, message: Message) -> int:
     # Stores differ in line ends, trailing blank lines and the escaping of "From ".
-    names = "".join([attachment.name for attachment in attachments]).encode()
-    return zlib.crc32(names, zlib.crc32(text.translate(None, b" \t\r\n>")))
+    digest = zlib.crc32(text.translate(None, b" \t\r\n>"))
+    for attachment in message.attachments:
+        digest = zlib.crc32(attachment.name.encode(), digest)
+    return digest
 
 
 def _links(headers: Headers) -> tuple[int, ...]:
     names = (headers.message_id, *headers.references, headers.conversation)
-    return tuple([link_key(name) for name in names if name])
+    return tuple(map(link_key, filter(None, names)))
 
 
 def is_real_attachment(attachment: Attachment) -> bool:
@@ -96,31 +120,50 @@ def is_real_attachment(attachment: Attachment) -> bool:
     return not attachment.type.endswith(_SIGNATURE_TYPES)
 
 
-def _traits(message: Message, extent: Extent) -> int:
+def _traits(message: Message, copy: "Fetched") -> int:
     return (
-        Trait.BULK.value * message.headers.bulk
-        | Trait.ATTACHMENT.value * any(map(is_real_attachment, message.attachments))
-        | Trait.INVITE.value * message.has_invite
-        | Trait.ENCRYPTED.value * message.encrypted
-        | Trait.TEXTLESS.value * (extent == Extent.HEADERS)
+        _BULK * message.headers.bulk
+        | _ATTACHMENT * any(map(is_real_attachment, message.attachments))
+        | _INVITE * message.has_invite
+        | _ENCRYPTED * message.encrypted
+        | _TEXTLESS * (copy.extent == Extent.HEADERS)
     )
 
 
 def _words(message: Message) -> tuple[str, ...]:
     headers = message.headers
-    body = f"{message.text}\n{message.other_text}" if message.other_text else message.text
-    columns = [indexable(body), indexable(headers.subject)]
+    body = indexable(message.text)
+    if message.other_text:
+        body += "\n" + indexable(message.other_text)
+    columns = [body, indexable(headers.subject)]
     keys = []
     for field, people in (
-        (Field.FROM, (headers.sender,) if headers.sender else ()),
-        (Field.TO, headers.to),
-        (Field.CC, headers.cc),
-        (Field.BCC, headers.bcc),
-        (Field.LIST, (headers.mailing_list,) if headers.mailing_list else ()),
+        ("from", (headers.sender,) if headers.sender else ()),
+        ("to", headers.to),
+        ("cc", headers.cc),
+        ("bcc", headers.bcc),
+        ("list", (headers.mailing_list,) if headers.mailing_list else ()),
     ):
-        columns.append(indexable(" ".join(map(" ".join, people))) if people else "")
-        keys += [address_keys(field, person.address) for person in people]
+        column = ""
+        if people:
+            index = _index_few_people if len(people) <= _CACHED_PEOPLE else _index_people
+            column, their_keys = index(field, people)
+            keys.append(their_keys)
+        columns.append(column)
+    file_names = []
     for attachment in message.attachments:
-        keys += [key(Field.TYPE, name) for name in type_names(attachment.type, attachment.name)]
-    columns.append(indexable(" ".join([attachment.name for attachment in message.attachments])))
-    return (*columns, " ".join(keys))
+        keys += [key("type", name) for name in type_names(attachment.type, attachment.name)]
+        file_names.append(indexable(attachment.name))
+    return (*columns, " ".join(file_names), " ".join(keys))
+
+
+def _index_people(field: str, people: tuple[Address, ...]) -> tuple[str, str]:
+    """The words of an address header, and its keys."""
+    words, keys = [], []
+    for name, address in people:
+        words.append(f"{name} {address}")
+        keys.append(address_keys(field, address))
+    return indexable(" ".join(words)), " ".join(keys)
+
+
+_index_few_people = lru_cache(maxsize=8192)(_index_people)

@@ -9,7 +9,8 @@ from postroom.model.message import Address
 
 _ADDRESS = r"[\w.+=/%-]{1,200}+@[\w.-]{1,200}+"
 _SIMPLE = re.compile(
-    rf'\s*+(?:({_ADDRESS})|(?:"([\w .,@\'-]{{0,200}}+)" *+|([\w .\'-]{{0,200}}+))<({_ADDRESS})>)'
+    rf"\s*+(?:({_ADDRESS})(?: ++\(([\w .,@'-]{{0,200}}+)\))?"
+    rf'|(?:"([\w .,@\'-]{{0,200}}+)" *+|([\w .\'-]{{0,200}}+))<({_ADDRESS})>)'
     r"\s*+(?:,|\Z)",
     re.ASCII,
 )
@@ -44,8 +45,8 @@ def _parse(raw: bytes, charset: str) -> tuple[Address, ...]:
     found: list[Address] = []
     position = 0
     while len(found) < MAX_ADDRESSES and (simple := _SIMPLE.match(text, position)):
-        bare, quoted, name, address = simple.groups()
-        found.append(Address(" ".join((quoted or name or "").split()), bare or address))
+        bare, comment, quoted, name, address = simple.groups()
+        found.append(Address(" ".join((quoted or name or comment or "").split()), bare or address))
         position = simple.end()
     if position < len(text) and len(found) < MAX_ADDRESSES:
         found += _parse_tokens(text[position:])

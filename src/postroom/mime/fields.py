@@ -12,11 +12,18 @@ Fields = dict[bytes, bytes]
 OMITTED_SIZE = OMITTED_SIZE_HEADER.lower().encode()
 
 _VALUE = rb"[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)"
+_NAMES = (
+    *(b"content-(?:type|transfer-encoding|disposition|id)", b"date", b"from", b"to", b"subject"),
+    *(b"message-id", b"list-(?:id|unsubscribe(?:-post)?)", b"sender", b"precedence", b"cc"),
+    *(b"references", b"reply-to", b"in-reply-to", b"bcc", b"thread-index", b"auto-submitted"),
+    OMITTED_SIZE,
+)
 _WANTED = re.compile(
-    # The lookahead dismisses most lines at their first letter.
-    rb"\n(?=[a-filmprstxA-FILMPRSTX])((?i:content-(?:type|transfer-encoding|disposition|id)|cc"
-    rb"|from|to|date|subject|sender|message-id|references|reply-to|in-reply-to|precedence|bcc"
-    rb"|list-(?:id|unsubscribe(?:-post)?)|thread-index|auto-submitted|%b))" % OMITTED_SIZE + _VALUE
+    # The commonest lines are dismissed first. `re` skips a branch quickly only if it starts
+    # with a class, so each first letter is spelled in both cases.
+    rb"\n(?![\t ]|Rec|X-[^Pp])(%b)"
+    % b"|".join(b"[%b%b](?i:%b)" % (name[:1], name[:1].upper(), name[1:]) for name in _NAMES)
+    + _VALUE
 )
 _RECEIVED = re.compile(rb"\n(?i:received)" + _VALUE)
 _ANY = re.compile(rb"\n([!-9;-~]++)" + _VALUE)
@@ -45,7 +52,7 @@ def split_header(data: bytes, start: int, end: int) -> tuple[bytes, int]:
     if not _FIELD_START.match(block, 1) and not _WANTED.search(block):
         return b"", start
     last_line = block.rfind(b"\n", 0, -1) + 1
-    if not _FIELD_START.match(block, last_line) and block[last_line : last_line + 1] not in b" \t":
+    if block[last_line : last_line + 1] not in b" \t" and not _FIELD_START.match(block, last_line):
         # No blank line before the text: it starts where the fields end.
         fields_end = max((field.end() for field in _ANY.finditer(block)), default=0)
         return block[:fields_end], min(start + fields_end, end)

@@ -11,8 +11,9 @@ _IGNORABLE = (
     "\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\ufffe\uffff"
     "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 )
-_INVISIBLE_RUN = re.compile(f"[{_CONTROLS}{_IGNORABLE}][{_CONTROLS}{_IGNORABLE}]*")
 _LINE_BREAKS = "\r\x0b\x0c\x85\u2028\u2029"
+_INVISIBLE = f"[{_CONTROLS}{_IGNORABLE}{_LINE_BREAKS}]"
+_INVISIBLE_RUN = re.compile(f"{_INVISIBLE}{_INVISIBLE}*")
 _PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
 _BLACK_FLAG = "\U0001f3f4"
 # England, Scotland and Wales: any other tag sequence draws a bare flag and hides its letters.
@@ -38,11 +39,11 @@ def strip_invisible(text: str) -> tuple[str, int]:
     Tabs stay, and every kind of line break becomes "\\n" without being counted. A joiner or
     variation selector stays only where its neighbours' script, or an emoji, has a use for it.
     """
-    if text.isprintable() and text.isascii():
-        return text, 0
     if "\r" in text:
         text = text.replace("\r\n", "\n")
-    if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):
+    # Dropping plain ASCII is several times faster than a regex, and leaves little to look at.
+    rest = text.encode("utf-8", "surrogatepass").translate(None, _PLAIN_ASCII)
+    if not rest or not _INVISIBLE_RUN.search(rest.decode("utf-8", "surrogatepass")):
         return text, 0
     for line_break in _LINE_BREAKS:
         text = text.replace(line_break, "\n")

@@ -1,5 +1,7 @@
 """Bytes to what the catalog keeps of a message."""
 
+from collections.abc import Iterable
+
 from postroom.mime.alternatives import differing_text
 from postroom.mime.attachments import is_attachment
 from postroom.mime.body import CALENDAR_TYPES, ENCRYPTED, Renderer
@@ -12,11 +14,21 @@ from postroom.model.message import Extent, Headers, Message
 def parse_message(raw: bytes, extent: Extent = Extent.WHOLE) -> Message:
     """Read as much as the bytes allow. Never raises: what is wrong goes in `warnings`."""
     tree = Tree(raw, extent)
+    return _message(tree, _headers(tree.root))
+
+
+def parse_messages(copies: Iterable[tuple[bytes, Extent]]) -> list[Message]:
+    """`parse_message` for several. A step at a time keeps its code in the processor's cache."""
+    trees = [Tree(raw, extent) for raw, extent in copies]
+    headers = [_headers(tree.root) for tree in trees]
+    return list(map(_message, trees, headers))
+
+
+def _message(tree: Tree, headers: Headers) -> Message:
     root = tree.root
-    headers = _headers(root)
     if len(root.block) > MAX_ADDRESSES:
         _warn_of_cut_recipients(tree, headers)
-    if extent is Extent.HEADERS:
+    if tree.extent is Extent.HEADERS:
         encrypted = _declares_encryption(root)
         if encrypted:
             tree.warn(ENCRYPTED)

@@ -21,7 +21,7 @@ def unflow(text: str, *, delete_space: bool) -> str:
     pieces: list[str] = []
     open_depth = -1  # the quote depth of a paragraph that goes on
     for line in text.split("\n"):
-        if open_depth < 0 and not line.startswith((">", " ")) and not line.endswith(" "):
+        if open_depth < 0 and (not line or (line[-1] != " " and line[0] not in "> ")):
             pieces.append("\n" + line)
             continue
         content = line.lstrip(">")

@@ -9,8 +9,11 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-_WORD = re.compile(r"[0-9a-z\x80-\U0010ffff]+")
+_ASCII = bytes(range(0x80))
+_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # a leading class is searched for faster
+# Digits, small letters and all above ASCII. Negated, as a wide range is slow to compile.
+_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+")
+_FEW_CHARACTERS = 24
 # Accents, optional vowel points and variation selectors; not the vowel signs of Indic scripts.
 _OPTIONAL_MARK = re.compile(
     "[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670\u1ab0-\u1aff"
@@ -94,7 +97,18 @@ def _index_match(match: re.Match[str]) -> str:
 
 def indexable(text: str) -> str:
     """`text` as the index is given it."""
-    return text if text.isascii() else _NOT_ASCII.sub(_index_match, text)
+    if text.isascii():
+        return text
+    # Western text has a few accents and quotes. Replacing each is far faster than a regex.
+    foreign = text.encode(errors="surrogatepass").translate(None, _ASCII)
+    characters = set(foreign.decode(errors="surrogatepass")) if len(foreign) < len(text) else ()
+    if 0 < len(characters) <= _FEW_CHARACTERS:
+        plain = [_FOLDING[ord(character)] for character in characters]
+        if all(map(str.isascii, plain)):
+            for character, replacement in zip(characters, plain, strict=True):
+                text = text.replace(character, replacement)
+            return text
+    return _NOT_ASCII.sub(_index_match, text)
 
 
 def folded(text: str) -> str:
