@@ -7,11 +7,13 @@ from postroom.mime.encoded_words import decode_words, one_line, raw_value
 from postroom.mime.limits import MAX_ADDRESSES, MAX_NAME_CHARS
 from postroom.model.message import Address
 
-_ADDRESS = r"[\w.+=/%-]{1,200}+@[\w.-]{1,200}+"
+_ADDRESS = r"[\w.+=/%#$&-]{1,200}+@[\w.-]{1,200}+"
+_NAME = r"[\w .'!&/*+#$|-]{0,200}+"
+_ENCLOSED_NAME = r"[\w .'!&/*+#$|,@:-]{0,200}+"
+# The common forms: `address`, `address (name)` and `name <address>`.
 _SIMPLE = re.compile(
-    rf"\s*+(?:({_ADDRESS})(?: ++\(([\w .,@'-]{{0,200}}+)\))?"
-    rf'|(?:"([\w .,@\'-]{{0,200}}+)" *+|([\w .\'-]{{0,200}}+))<({_ADDRESS})>)'
-    r"\s*+(?:,|\Z)",
+    rf"\s*+(?:({_ADDRESS})(?: ++\(({_ENCLOSED_NAME})\))?"
+    rf'|(?:"({_ENCLOSED_NAME})"|({_NAME}))\s*+<({_ADDRESS})>)\s*+(?:[,\0]|\Z)',
     re.ASCII,
 )
 _TOKEN = re.compile(

@@ -15,6 +15,7 @@ from postroom.model.message import Address, Headers
 
 _BRACKETED = re.compile(r"<([^<>]{1,2000}+)>")
 _PLAIN_ID = re.compile(rb"<([!-'*-;=?-~]{1,998}+)>\s*+")
+_PLAIN_IDS = re.compile(rb"(?:<[!-'*-;=?-~]{1,998}+>(?:[ \t\r\n]++|\Z))++")
 _COMMENT = re.compile(r"\([^()]*+\)")
 _CONVERSATION_BYTES = 22  # MS-OXOMSG 2.2.1.3: each reply adds five more
 _MAX_LIST_FIELD_BYTES = 8192
@@ -108,6 +109,8 @@ def _references(references: bytes, in_reply_to: bytes, own_id: str) -> tuple[str
 def _ids(raw: bytes) -> list[str]:
     if not raw:
         return []
+    if _PLAIN_IDS.fullmatch(raw):
+        return raw.translate(None, b"<>").decode("ascii").split()
     if b"<" not in raw and b"=?" not in raw:
         words = header_value(raw).replace(",", " ").split()
         return words if all("@" in word for word in words) else []
