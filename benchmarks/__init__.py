@@ -1,0 +1,1 @@
+"""Measurements beside other programs. Run one with `python -m benchmarks.NAME`."""
