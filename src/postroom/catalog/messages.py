@@ -37,6 +37,16 @@ class _Batch:
         self._completed: dict[int, Record] = {}
         self._next_seq: dict[int, int] = {}
         self._load([record.identity for record in records])
+        self._last_stored = self._last_in_seconds({record.date or 0 for record in records})
+
+    def _last_in_seconds(self, dates: set[int]) -> dict[int, int]:
+        return dict(
+            self._db.rows(
+                f"SELECT value, max(seq) FROM json_each(?) CROSS JOIN messages ON seq >= value"
+                f" << {SEQ_SHIFT} AND seq < (value + 1) << {SEQ_SHIFT} GROUP BY value",
+                (json.dumps(sorted(dates)),),
+            )
+        )
 
     def _load(self, ids: list[int]) -> None:
         for number, seq, digest, traits in self._db.rows(
@@ -67,10 +77,7 @@ class _Batch:
         first = date << SEQ_SHIFT
         seq = self._next_seq.get(date)
         if seq is None:
-            last = self._db.value(
-                "SELECT max(seq) FROM messages WHERE seq >= ? AND seq < ?",
-                (first, first + (1 << SEQ_SHIFT)),
-            )
+            last = self._last_stored.get(date)
             seq = first if last is None else last + 1
         # A full second spills into the next, where some numbers may be taken.
         while seq in self._new or (seq != first and self._is_stored(seq)):

@@ -62,6 +62,8 @@ def put(
 def remove(db: Transaction, home: int, locators: Iterable[str]) -> None:
     where = "WHERE home = ? AND locator IN (SELECT value FROM json_each(?))"
     bindings = (home, json.dumps(list(locators)))
+    if not db.value(f"SELECT 1 FROM placements {where} LIMIT 1", bindings):
+        return
     db.run(f"{_NOTE_VANISHED} {where}", (int(time.time()), *bindings))
     db.run(f"DELETE FROM placements {where}", bindings)
 

@@ -5,11 +5,13 @@ mail can be added in any order.
 """
 
 import json
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from postroom.catalog.schema import SEQ_SHIFT
 from postroom.mime.subjects import base_subject
-from postroom.query.words import phrase
+from postroom.query.words import words
 from postroom.system.database import Transaction
 
 _STRAY_REACH = (30 * 86400) << SEQ_SHIFT
@@ -59,11 +61,21 @@ def has_strays(db: Transaction) -> bool:
 
 def adopt_strays(db: Transaction) -> None:
     """Join each reply without references to recent mail on its subject that it could answer."""
-    for seq, subject, sender, recipients in db.rows(
+    strays = db.rows(
         "SELECT seq, subject, sender, recipients FROM strays"
-        " CROSS JOIN messages ON seq = message JOIN summaries USING(seq) ORDER BY seq"
-    ):
-        parent = _likely_parent(db, seq, base_subject(subject), {sender, *recipients.split("\n")})
+        " CROSS JOIN messages ON seq = message JOIN summaries USING(seq) ORDER BY message"
+    )
+    # One pass over the subjects costs far less than asking the word index for each reply.
+    topic = lru_cache(maxsize=10_000)(lambda subject: base_subject(subject).casefold())
+    on_topic: dict[str, list[int]] = {topic(stray[1]): [] for stray in strays}
+    for seq, subject in _subjects_before(db, [stray[0] for stray in strays]):
+        if (seqs := on_topic.get(topic(subject))) is not None:
+            seqs.append(seq)
+    for seq, subject, sender, recipients in strays:
+        seqs = on_topic[topic(subject)] if words(topic(subject)) else []
+        end = bisect_left(seqs, seq)
+        start = max(bisect_left(seqs, seq - _STRAY_REACH), end - _STRAY_CANDIDATES)
+        parent = _likely_parent(db, seqs[start:end], {sender, *recipients.split("\n")})
         if parent is not None:
             old, new = (
                 db.value("SELECT thread FROM messages WHERE seq = ?", (s,)) for s in (seq, parent)
@@ -72,25 +84,29 @@ def adopt_strays(db: Transaction) -> None:
     db.run("DELETE FROM strays")
 
 
-def _likely_parent(db: Transaction, seq: int, subject: str, people: set[str]) -> int | None:
-    tokens = phrase(subject, False).tokens
-    if not tokens:
-        return None
-    for candidate, other_subject, sender, recipients, list_id in db.rows(
-        "SELECT seq, summaries.subject, messages.sender, recipients, messages.list FROM words"
-        " CROSS JOIN messages ON seq = words.rowid JOIN summaries USING(seq)"
-        " WHERE words MATCH ? AND words.rowid >= ? AND words.rowid < ?"
-        " ORDER BY words.rowid DESC LIMIT ?",
-        (f'subject:"{" ".join(tokens)}"', seq - _STRAY_REACH, seq, _STRAY_CANDIDATES),
-    ):
+def _subjects_before(db: Transaction, seqs: Sequence[int]) -> Iterator[tuple[int, str]]:
+    """Each message within reach of any of the rising `seqs`, once and in order."""
+    for number, seq in enumerate(seqs):
+        start = max(seq - _STRAY_REACH, seqs[number - 1]) if number else seq - _STRAY_REACH
+        yield from db.rows(
+            "SELECT seq, subject FROM summaries WHERE seq >= ? AND seq < ? ORDER BY seq",
+            (start, seq),
+        )
+
+
+def _likely_parent(db: Transaction, candidates: Sequence[int], people: set[str]) -> int | None:
+    for candidate in reversed(candidates):
+        [(sender, recipients, list_id)] = db.rows(
+            "SELECT sender, recipients, list FROM messages JOIN summaries USING(seq) WHERE seq = ?",
+            (candidate,),
+        )
         # The owner is in every mail, so one person in common proves nothing, except a list.
         shared = (people & {sender, *recipients.split("\n")}) - {""}
-        same_subject = base_subject(other_subject).casefold() == subject.casefold()
-        if same_subject and len(shared) >= (1 if list_id else 2):
-            return int(candidate)
+        if len(shared) >= (1 if list_id else 2):
+            return candidate
     return None
 
 
 def _merge(db: Transaction, old: int, new: int) -> None:
-    for table in ("messages", "links"):
+    for table in ("messages", "links") if old != new else ():
         db.run(f"UPDATE {table} SET thread = ? WHERE thread = ?", (new, old))

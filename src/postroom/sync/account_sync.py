@@ -2,27 +2,23 @@
 
 import contextlib
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 
 from postroom.catalog import folders, messages, threads
 from postroom.catalog.catalog import get_status, set_status
 from postroom.catalog.folders import StoredFolder
 from postroom.model.errors import StorageError, Unreachable, describe
 from postroom.model.mailbox import Entry, Role
-from postroom.sync.fetching import Fetcher, Harvest
+from postroom.sync.fetching import Harvest
 from postroom.sync.folder_sync import FolderSync
 from postroom.sync.layout import Layout
-from postroom.sync.parsers import Parsers, worker_count
+from postroom.sync.parsers import Parsers
+from postroom.sync.pipeline import Backlog, Batch, Store, collecting_rarely, harvests
 from postroom.sync.target import Target
 
 BATCH_SIZE = 400
-# Below this many messages, starting processes costs more than it saves.
-_WORTH_PROCESSES = 1000
 _KEEP_VANISHED_SECONDS = 600
-
-Batch = tuple[FolderSync, Sequence[Entry]]
 
 
 class AccountSync:
@@ -48,14 +44,15 @@ class AccountSync:
             for folder in layout.folders()
             if not folder.is_label
         ]
-        with contextlib.closing(self._parsers):
+        with contextlib.closing(self._parsers), collecting_rarely():
             batches: list[Batch] = []
             for sync in syncs:
                 with self._containing_faults(sync):
                     sync.scan()
                 own = [(sync, sync.new[at : at + BATCH_SIZE]) for at in _starts(sync.new)]
                 # The newest of these answer most questions; they don't wait for other listings.
-                if sync.stored.folder.role in (Role.INBOX, Role.SENT) and len(own) > 1:
+                is_urgent = sync.stored.folder.role in (Role.INBOX, Role.SENT)
+                if is_urgent and len(own) > 1 and len(syncs) > 1:
                     self._fetch([own.pop(0)], FolderSync.commit)
                 batches += own
             if not (self._fetch(batches, FolderSync.commit) and self._fetch_missing_text(syncs)):
@@ -91,54 +88,43 @@ class AccountSync:
             set_status(db, "exclusions", exclusions)
             return layout, folders.load(db)
 
-    def _fetch(
-        self,
-        batches: Sequence[Batch],
-        store: Callable[[FolderSync, Sequence[Entry], Harvest], None],
-    ) -> bool:
+    def _fetch(self, batches: Sequence[Batch], store: Store) -> bool:
         if not batches:
             return True
         started = time.monotonic()
         try:
-            with contextlib.closing(self._harvests(batches)) as harvests:
-                for (sync, entries), harvest in zip(batches, harvests, strict=True):
-                    if not sync.failed:
-                        with self._containing_faults(sync):
-                            store(sync, entries, harvest())
-                    if self._should_pause():
+            with contextlib.closing(harvests(self._target, self._parsers, batches)) as coming:
+                for sync, own in groupby(batches, key=lambda batch: batch[0]):
+                    pairs = ((entries, next(coming)) for _, entries in own)
+                    if not self._store_folder(sync, pairs, Backlog(sync, store)):
                         return False
             return True
         finally:
             self.fetching_seconds += time.monotonic() - started
 
-    def _harvests(self, batches: Sequence[Batch]) -> Generator[Callable[[], Harvest], None, None]:
-        """In order. Later batches are fetched and parsed while earlier ones are written."""
-        fetcher = Fetcher(self._target, self._parsers)
-
-        def fetch(sync: FolderSync, entries: Sequence[Entry]) -> Harvest:
-            locators = [entry.locator for entry in entries]
-            return (
-                Harvest() if sync.failed else fetcher.fetch(sync.stored.name, sync.epoch, locators)
-            )
-
-        workers = worker_count()
-        if not workers or sum(len(entries) for _, entries in batches) < _WORTH_PROCESSES:
-            yield from (partial(fetch, *batch) for batch in batches)
-            return
-        from concurrent.futures import ThreadPoolExecutor
-
-        self._parsers.in_processes = True
-        # A server allows us three connections, and one stays free for reads.
-        pool = ThreadPoolExecutor(min(workers, 2) if self._target.source.server else workers)
-        ahead: deque[Callable[[], Harvest]] = deque()
-        try:
-            for batch in batches:
-                ahead.append(pool.submit(fetch, *batch).result)
-                if len(ahead) > workers:
-                    yield ahead.popleft()
-            yield from ahead
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def _store_folder(
+        self,
+        sync: FolderSync,
+        batches: Iterator[tuple[Sequence[Entry], Callable[[], Harvest]]],
+        backlog: Backlog,
+    ) -> bool:
+        is_remote = self._target.source.server is not None
+        paused = False
+        for entries, harvest in batches:
+            if not sync.failed:
+                with self._containing_faults(sync):
+                    try:
+                        backlog.add(entries, harvest())
+                    except Exception:
+                        backlog.flush()  # what was read before the fault is good
+                        raise
+                    if is_remote or backlog.is_due():
+                        backlog.flush()
+            if paused := self._should_pause():
+                break
+        with self._containing_faults(sync):
+            backlog.flush()
+        return not paused
 
     def _fetch_missing_text(self, syncs: Sequence[FolderSync]) -> bool:
         """For mail of which an exhausted download budget left only the headers."""

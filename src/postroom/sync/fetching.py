@@ -12,7 +12,7 @@ from postroom.model.reading import Fetched
 from postroom.sync.parsers import Parsers
 from postroom.sync.target import Target
 
-_CHUNK_BYTES = 2 << 20
+_CHUNK_BYTES = 750_000  # fits the pipe to a parser
 
 
 @dataclass

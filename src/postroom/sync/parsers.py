@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from postroom.catalog.records import Record, make_records
 from postroom.model.message import Extent
 from postroom.model.reading import Fetched
+from postroom.sync.worker import send
 
 # One process writes the catalog, and it cannot keep up with more.
 _MOST_WORKERS = 3
+_PIPE_BYTES = 1 << 20
 
 
 def worker_count() -> int:
@@ -63,19 +65,28 @@ class Parsers:
         command = [sys.executable, "-P", "-m", "postroom.sync.worker"]
         pipe = subprocess.PIPE
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        _widen_pipes(process)
         self._ask(process, [])  # a process that cannot start is no fault of a message
         return process
 
     def _ask(self, process: subprocess.Popen[bytes], copies: Sequence[Fetched]) -> list[Record]:
         assert process.stdin and process.stdout
         try:
-            pickle.dump((self._account_key, copies), process.stdin, pickle.HIGHEST_PROTOCOL)
-            process.stdin.flush()
-            records: list[Record] = pickle.load(process.stdout)
+            send(process.stdin, (self._account_key, list(map(tuple, copies))))
+            return list(map(Record._make, pickle.load(process.stdout)))
         except BaseException:
             _end(process)
             raise
-        return records
+
+
+def _widen_pipes(process: subprocess.Popen[bytes]) -> None:
+    """Each time a pipe fills, both ends wait for a turn on a core."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -4,8 +4,19 @@ import gc
 import pickle
 import signal
 import sys
+from collections.abc import Sequence
+from typing import IO
 
 from postroom.catalog.records import make_records
+from postroom.model.reading import Fetched
+
+
+def send(pipe: IO[bytes], value: Sequence[object]) -> None:
+    """For plain tuples and lists, which pickle several times faster than named tuples."""
+    pickler = pickle.Pickler(pipe, pickle.HIGHEST_PROTOCOL)
+    pickler.fast = True  # no cycles, so no need to remember each object
+    pickler.dump(value)
+    pipe.flush()
 
 
 def main() -> None:
@@ -20,8 +31,8 @@ def main() -> None:
             account_key, copies = pickle.load(requests)
         except EOFError:
             return
-        pickle.dump(make_records(account_key, copies), answers, pickle.HIGHEST_PROTOCOL)
-        answers.flush()
+        records = make_records(account_key, map(Fetched._make, copies))
+        send(answers, list(map(tuple, records)))
 
 
 if __name__ == "__main__":

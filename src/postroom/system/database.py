@@ -14,6 +14,9 @@ from postroom.model.errors import StorageError
 from postroom.system.files import make_private_folder
 
 _BUSY_SECONDS = 60
+# Larger than SQLite's defaults: fewer system calls, and no page written twice in a commit.
+_PAGE_BYTES = 16384
+_CACHE_KIB = 16000
 # Faults of the file or the disk, as opposed to mistakes in our SQL.
 _STORAGE_FAULTS = (
     apsw.BusyError,
@@ -112,6 +115,7 @@ class Database:
                 hint="Upgrade postroom.",
             )
         connection.pragma("synchronous", self._synchronous)
+        connection.pragma("cache_size", -_CACHE_KIB)
         for name, function in self._functions.items():
             connection.create_scalar_function(name, function, deterministic=True)
         if version < len(self._migrations):
@@ -128,6 +132,7 @@ class Database:
             raise StorageError(f"{self.path} cannot be made: {fault.strerror}.") from fault
 
     def _migrate(self, connection: apsw.Connection) -> None:
+        connection.pragma("page_size", _PAGE_BYTES)  # only a new file heeds it
         # Changing the journal mode does not wait for other processes by itself.
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:

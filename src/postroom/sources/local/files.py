@@ -18,7 +18,9 @@ from postroom.model.reading import Fetched
 MAX_HEADER_BYTES = 256 * 2**10
 GZIP_MAGIC = b"\x1f\x8b\x08"
 
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _HEADER_END = re.compile(rb"\n\r?\n")
+_CLEAN_START = re.compile(rb"[!-~]{2}[^\r\n]{0,900}\r?\n")
 _ENVELOPE = re.compile(rb"(?:>?From (?![ \t]*:)[^\n]*\n)+")
 _LEADING_BLANK_LINES = re.compile(rb"(?:[ \t]*\r?\n)+(?=From |[!-9;-~]+:)")
 # FAT keeps times to two seconds, so a second change within them can leave no trace.
@@ -92,6 +94,8 @@ def has_bare_returns(start: bytes) -> bool:
 
 def as_clean_text(raw: bytes) -> bytes:
     """Undo what an editor did: UTF-16, a byte order mark, bare CRs, blank first lines."""
+    if _CLEAN_START.match(raw):
+        return raw
     if encoding := wide_encoding(raw):
         raw = raw.decode(encoding, "replace").encode()
     raw = raw.removeprefix(codecs.BOM_UTF8)
@@ -117,9 +121,7 @@ def fetch_file(path: str | Path, locator: str, extent: Extent) -> Fetched | None
     """The message in a file, cut at MAX_MESSAGE_BYTES, or None if the file has gone."""
     limit = MAX_HEADER_BYTES if extent is Extent.HEADERS else MAX_MESSAGE_BYTES
     try:
-        with open_regular(path) as file:
-            status = os.fstat(file.fileno())
-            raw = read_up_to(file, min(status.st_size, limit))
+        raw, status = _read_file(path, limit)
         size = status.st_size
         if raw.startswith(GZIP_MAGIC):  # Dovecot's mail_compress plugin
             raw = zlib.decompressobj(wbits=31).decompress(raw, limit)
@@ -135,6 +137,22 @@ def fetch_file(path: str | Path, locator: str, extent: Extent) -> Fetched | None
     if extent is Extent.HEADERS:
         return Fetched(locator, raw[: header_end(raw)], extent, size, status.st_mtime)
     return Fetched(locator, marked_cut(raw) if is_cut else raw, Extent.WHOLE, size, status.st_mtime)
+
+
+def _read_file(path: str | Path, limit: int) -> tuple[bytes, os.stat_result]:
+    """Like `open_regular` and `read_up_to`, in half the system calls."""
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
+        count = min(status.st_size, limit)
+        raw = os.read(descriptor, count)
+        while len(raw) < count and (more := os.read(descriptor, count - len(raw))):
+            raw += more
+        return raw, status
+    finally:
+        os.close(descriptor)
 
 
 def marked_cut(raw: bytes) -> bytes:

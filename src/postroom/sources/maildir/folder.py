@@ -84,7 +84,7 @@ class Maildir:
                     moved.append(locator)
 
     def _read(self, name: str, locator: str, extent: Extent) -> Fetched | None:
-        return fetch_file(os.path.join(self.path, name), locator, extent)
+        return fetch_file(f"{self.path}{os.sep}{name}", locator, extent)
 
     def _guess(self, locator: str) -> str | None:
         if os.path.basename(locator) != locator or not locator.strip("."):

@@ -1,0 +1,103 @@
+"""Overlapping the fetching of batches with their writing, and sizing transactions."""
+
+import contextlib
+import gc
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
+
+from postroom.model.mailbox import Entry
+from postroom.sync.fetching import Fetcher, Harvest
+from postroom.sync.folder_sync import FolderSync
+from postroom.sync.parsers import Parsers, worker_count
+from postroom.sync.target import Target
+
+# Below this many messages, starting processes costs more than it saves.
+_WORTH_PROCESSES = 1000
+# Each commit adds a segment to the word index, which must be sorted and later merged.
+_COMMIT_CHARACTERS = 5_000_000
+_COMMIT_SECONDS = 1.0
+# Batches that the parsers get through during such a commit.
+_LOCAL_LEAD = 4
+_OBJECTS_PER_COLLECTION = 50_000
+
+Batch = tuple[FolderSync, Sequence[Entry]]
+Store = Callable[[FolderSync, Sequence[Entry], Harvest], None]
+
+
+def harvests(
+    target: Target, parsers: Parsers, batches: Sequence[Batch]
+) -> Generator[Callable[[], Harvest], None, None]:
+    """In order. Later batches are fetched and parsed while earlier ones are written."""
+    fetcher = Fetcher(target, parsers)
+
+    def fetch(sync: FolderSync, entries: Sequence[Entry]) -> Harvest:
+        locators = [entry.locator for entry in entries]
+        return Harvest() if sync.failed else fetcher.fetch(sync.stored.name, sync.epoch, locators)
+
+    workers = worker_count()
+    if not workers or sum(len(entries) for _, entries in batches) < _WORTH_PROCESSES:
+        yield from (partial(fetch, *batch) for batch in batches)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    parsers.in_processes = True
+    # A server allows us three connections, and one stays free for reads.
+    pool = ThreadPoolExecutor(min(workers, 2) if target.source.server else workers)
+    lead = workers if target.source.server else workers + _LOCAL_LEAD
+    ahead: deque[Callable[[], Harvest]] = deque()
+    try:
+        for batch in batches:
+            ahead.append(pool.submit(fetch, *batch).result)
+            if len(ahead) > lead:
+                yield ahead.popleft()
+        while ahead:
+            yield ahead.popleft()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Backlog:
+    """Consecutive batches of one folder that wait to be stored together.
+
+    A crash loses only the work of reading them again.
+    """
+
+    def __init__(self, sync: FolderSync, store: Store) -> None:
+        self._sync = sync
+        self._store = store
+        self._entries: list[Entry] = []
+        self._harvest = Harvest()
+        self._characters = 0
+        self._due = 0.0  # the first batch waits for no other
+
+    def add(self, entries: Sequence[Entry], harvest: Harvest) -> None:
+        self._entries += entries
+        self._harvest.records.update(harvest.records)
+        self._harvest.errors.update(harvest.errors)
+        self._characters += sum([len(record.words[0]) for record in harvest.records.values()])
+
+    def is_due(self) -> bool:
+        return self._characters >= _COMMIT_CHARACTERS or time.monotonic() >= self._due
+
+    def flush(self) -> None:
+        entries, harvest = self._entries, self._harvest
+        self._entries, self._harvest, self._characters = [], Harvest(), 0
+        if entries:
+            self._store(self._sync, entries, harvest)
+        self._due = time.monotonic() + _COMMIT_SECONDS
+
+
+@contextlib.contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Indexing makes many objects and few cycles."""
+    before = gc.get_threshold()
+    if not 0 < before[0] < _OBJECTS_PER_COLLECTION:
+        yield
+        return
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
