@@ -1,6 +1,7 @@
 """The sync engine on IMAP: what it downloads, and what it says when it cannot."""
 
 import os
+import threading
 from pathlib import Path
 
 import pytest
@@ -156,7 +157,9 @@ def test_one_bad_account_stops_no_other_and_tells_no_secret(store, maildir):
         assert found["total"] == 1
         assert "account bad" in found["incomplete"] and "accounts.lost.path" in found["incomplete"]
         assert "incomplete" not in tools.search_mail(query="account:work")
-        assert [failure["code"] for failure in tools.sync_mail()["failed"]] == ["auth_failed"]
+        failed = {each["account"]: each["code"] for each in tools.sync_mail()["failed"]}
+        assert failed == {"bad": "auth_failed", "lost": "config_error"}
+        assert "refused the login" in tools.list_accounts(account="bad")["items"][0]["problem"]
         assert "hunter2" not in str([found, tools.list_accounts(check=True)])
 
 
@@ -186,3 +189,20 @@ def test_gmails_labels_are_placements_of_one_message():
             assert tools.subjects("in:inbox") == []
         with opened(gmail.account_toml() + 'exclude_folders = "Work"\n') as tools:
             assert tools.subjects() == ["Archived"]
+
+
+def test_a_server_that_falls_silent_is_not_taken_for_current(store):
+    store.deliver("INBOX", mail("Lease"))
+    speaks = threading.Event()
+    with (
+        Proxy(store.mailbox.endpoint().port) as proxy,
+        opened(store.mailbox.account_toml(port=proxy.port)) as tools,
+    ):
+        tools.sync_mail()
+        tools.room.is_watching = True
+        proxy.rewrite = lambda line: line if speaks.wait() else b""
+        tools.room.accounts[0].scheduler.request()
+        try:
+            eventually(lambda: "still looking" in tools.count_mail().get("incomplete", ""), 10)
+        finally:
+            speaks.set()

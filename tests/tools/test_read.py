@@ -134,3 +134,9 @@ def test_every_message_of_the_sample_mboxes_is_listed():
     for name, expected in json.loads((SAMPLES / "mbox" / "expected.json").read_text()).items():
         with opened(mail=[SAMPLES / "mbox" / name]) as tools:
             assert tools.count_mail(query="in:anywhere")["total"] == expected["count"], name
+
+
+@pytest.mark.parametrize("ids", ["[]", [], [""], " "])
+def test_no_ids_in_any_spelling_is_an_invalid_argument(tools, ids):
+    with pytest.raises(Refused, match="invalid_argument: ids is required"):
+        tools.read_mail(ids=ids)

@@ -127,7 +127,7 @@ def test_folders_by_name_role_and_glob(maildir, tools):
     assert tools.subjects("in:work/*") == tools.subjects() == ["Work/Trips", "Work/Tax"]
     assert tools.subjects("in:tax") == tools.subjects("label:Work/Tax") == ["Work/Tax"]
     assert tools.subjects("in:trash") == ["Trash/Old"]
-    with pytest.raises(Refused, match="not_found.*Did you mean 'Work/Tax'"):
+    with pytest.raises(Refused, match=r"not_found.*Did you mean 'Work/Tax'"):
         tools.search_mail(query="in:Work/Tex")
 
 
@@ -166,3 +166,14 @@ def test_the_longest_and_deepest_queries_still_run(maildir, tools):
     assert tools.subjects(" OR ".join(f"w{n}" for n in range(200))) == ["Hit"]
     assert tools.subjects("(is:read OR -(x " * 9 + "y" + "))" * 9) == ["Hit"]
     assert tools.subjects("(w7 OR (hit " * 9 + "y" + "))" * 9) == ["Hit"]
+
+
+@pytest.mark.parametrize("name", ["José O'Neil", "O'Neil, Jose"])
+def test_a_name_is_found_in_either_order(maildir, tools, name):
+    maildir.deliver(
+        "INBOX",
+        mail("Directory", sender='"O\'Neil, José" <a@example.com>'),
+        mail("Plain", sender='"José O\'Neil" <b@example.com>'),
+        mail("Other", sender="José Ng <c@example.com>"),
+    )
+    assert tools.subjects(f'from:"{name}"') == ["Plain", "Directory"]

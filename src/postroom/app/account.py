@@ -1,7 +1,7 @@
 """An account with everything that works on it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from postroom.catalog.catalog import Catalog, get_status
 from postroom.catalog.view import Summary, View
@@ -16,6 +16,11 @@ from postroom.state.traffic import Traffic
 from postroom.sync.scheduler import Scheduler
 from postroom.sync.target import Target
 from postroom.system.database import Database
+
+_REBUILD_HINT = (
+    "That file is only a cache. If it is damaged, the owner can stop postroom and delete it;"
+    " the next sync rebuilds it."
+)
 
 
 class Account:
@@ -45,8 +50,21 @@ class Account:
     @contextlib.contextmanager
     def view(self) -> Iterator[View]:
         """The only way from a tool to the catalog."""
-        with self.catalog.reading() as db:
-            yield View(db)
+        try:
+            with self.catalog.reading() as db:
+                yield View(db)
+        except StorageError as fault:
+            raise StorageError(fault.message, hint=fault.hint or _REBUILD_HINT) from fault
+
+    def refresh_mirror(self, give_up: Callable[[], bool]) -> None:
+        """Waits its turn behind other processes, since mbsync refuses to run twice at once."""
+        assert self.source.mirror
+        lock = self.catalog.lock("mirror")
+        if lock.acquire(give_up):
+            try:
+                self.source.mirror.refresh(self.settings.sync_timeout)
+            finally:
+                lock.release()
 
     def downloaded(self, message: Summary, extent: Extent) -> Fetched | None:
         download = self.catalog.downloads.get(message.key)

@@ -65,6 +65,10 @@ class Postroom:
             )
         return [self.account(name)] if name else self.accounts
 
+    def unopened(self, name: str | None) -> dict[str, str]:
+        """Why `chosen` lacks some accounts, by their names."""
+        return {} if name else self.failures
+
     def watch(self) -> None:
         """Sync in the background from now on."""
         self.is_watching = True

@@ -20,6 +20,7 @@ _ADDRESS_FIELDS = (Field.FROM, Field.TO, Field.CC, Field.BCC, Field.LIST)
 _BRACKETED = re.compile(r"<([^<>\s]+)>\s*$")
 # With another ending, "ada.lovelace" and "lists.example" are words in a row.
 _DOMAIN = re.compile(r"[\w.-]+\.([a-z]{2}|com|org|net|edu|gov|info|biz|dev|app|test|invalid)")
+_TWO_NAMES = re.compile(r"\w[\w'’-]*,? \w[\w'’-]*")
 _NOTHING = '"\ue000"'
 
 
@@ -57,6 +58,10 @@ def _term(term: Text) -> str:
     if not tokens:
         return _NOTHING
     words = f'"{" ".join(tokens)}"' + "*" * prefix
+    if term.field in _ADDRESS_FIELDS and not prefix and _TWO_NAMES.fullmatch(term.text):
+        # Company directories write "Lovelace, Ada".
+        turned = phrase(" ".join(reversed(term.text.split())), False)
+        words = f'({words} OR "{" ".join(turned.tokens)}"{"*" * turned.prefix})'
     return words if term.field == Field.ANY else f"{_COLUMNS[term.field]}:{words}"
 
 

@@ -10,6 +10,7 @@ from postroom.model.errors import PostroomError
 from postroom.sync.target import Target
 
 _MOST_NAMED = 3
+_STOOD_IN = "the server's own search stood in, which may also match headers and parts of words"
 
 
 def homes_of(view: View, folder_ids: Set[int] | None) -> list[StoredFolder]:
@@ -25,13 +26,18 @@ def unsynced(view: View, folder_ids: Set[int] | None) -> list[StoredFolder]:
     return [each for each in homes_of(view, folder_ids) if each.progress.pending != 0]
 
 
+def account_problem(view: View, error: PostroomError | None) -> str:
+    """Why the last sync failed, in any process."""
+    return get_status(view.db, "problem") or (error.message if error else "")
+
+
 def missing_mail(
     view: View, folder_ids: Set[int] | None, error: PostroomError | None, checking: bool
 ) -> list[str]:
     """Clauses. `error` is from this process's last sync; `checking`, if one is awaited."""
     gaps = []
     homes = homes_of(view, folder_ids)
-    problem = get_status(view.db, "problem") or (error and error.message)
+    problem = account_problem(view, error)
     behind = [each for each in unsynced(view, folder_ids) if not each.progress.problem]
     if problem:
         synced = get_status(view.db, "synced")
@@ -65,7 +71,7 @@ def missing_text(target: Target, view: View, folder_ids: Set[int], asked_server:
         cause = 'cache = "headers"'
     else:
         cause = "the daily download budget is spent" if target.source.server else "unreadable"
-    outcome = "the server's own search stood in" if asked_server else "it was not searched"
+    outcome = _STOOD_IN if asked_server else "it was not searched"
     return [f"the text of {count} messages is not cached ({cause}), so {outcome}"]
 
 

@@ -67,7 +67,9 @@ class Scheduler:
         is_remote = self._target.source.server is not None
         if running := self._running:
             if is_remote and self._last:
-                return None
+                # An overdue round may hang on a silent server, which the answer must tell.
+                overdue = time.monotonic() - running.requested > 3 * max(self._check_seconds, 1)
+                return running if overdue or self._check_seconds <= _QUICK_CHECK_SECONDS else None
             return running if self._check_seconds > _FREE_CHECK_SECONDS else self._after(running)
         if self._last is None:
             return self.request()

@@ -7,6 +7,7 @@ from postroom.catalog.counts import folder_sizes
 from postroom.catalog.view import View
 from postroom.model.errors import PostroomError, as_postroom_error
 from postroom.model.mailbox import Role
+from postroom.sync.coverage import account_problem
 from postroom.tools.declaration import Call, Effect, Json, tool
 from postroom.tools.results import BUDGET, clipped, error_result, size_of, within_budget
 from postroom.tools.survey import Survey
@@ -69,6 +70,7 @@ def _show(account: Account, view: View) -> Json:
         "identities": account.addresses,
         "aliases": account.aliases,
         "can": ["read"],
+        "problem": clipped(account_problem(view, account.scheduler.error), 500),
         "excluded_folders": account.settings.exclude_folders,
         "folders": [
             {

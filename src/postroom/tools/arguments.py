@@ -52,6 +52,7 @@ class Parameter:
             return self._choice(value)
         if get_origin(self.kind) is list:
             items = [self._text(item) for item in _as_list(value)]
+            items = [item for item in items if item.strip()]
             if self.bounds and self.bounds.most and len(items) > self.bounds.most:
                 raise LimitExceeded(
                     f"{self.name} takes at most {self.bounds.most} items, not {len(items)}.",
@@ -133,8 +134,9 @@ def check_arguments(
     checked = {}
     for name, parameter in parameters.items():
         value = given.get(name)
-        if value is not None and value != [] and (not isinstance(value, str) or value.strip()):
-            checked[parameter.name] = parameter.check(value)
+        is_blank = value in (None, []) or (isinstance(value, str) and not value.strip())
+        if not is_blank and (value := parameter.check(value)) != []:
+            checked[parameter.name] = value
         elif parameter.required:
             raise InvalidArgument(f"{name} is required.")
     return checked

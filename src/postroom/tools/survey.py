@@ -24,7 +24,7 @@ class Survey:
     def __init__(self, call: Call, account: str | None = None) -> None:
         self.room = call.room
         self.accounts = call.room.chosen(account)
-        self.gaps = [] if account else [f"{n}: {why}" for n, why in call.room.failures.items()]
+        self.gaps = [f"account {name}: {why}" for name, why in call.room.unopened(account).items()]
         rounds = {each: each.scheduler.check_before_read() for each in self.accounts}
         for each, awaited in rounds.items():
             if awaited:

@@ -7,7 +7,13 @@ from typing import Annotated
 from postroom.app.account import Account
 from postroom.catalog.catalog import get_status
 from postroom.catalog.selection import Selection
-from postroom.model.errors import PostroomError, StorageError, describe
+from postroom.model.errors import (
+    ConfigError,
+    PostroomError,
+    StorageError,
+    as_postroom_error,
+    describe,
+)
 from postroom.model.query import And, In, Not, Or
 from postroom.query.snippets import Snippets
 from postroom.sync import coverage
@@ -51,10 +57,11 @@ def sync_mail(
             if each not in errors and time.monotonic() - asked[each] > _asking_interval(each):
                 errors |= _sync(call, [each])
                 asked[each] = time.monotonic()
-    gaps = [] if account else [f"{name}: {cause}" for name, cause in room.failures.items()]
+    gaps = [f"account {name}: {cause}" for name, cause in room.unopened(account).items()]
     total, arrivals = 0, []
     for each in accounts:
         if isinstance(errors.get(each), StorageError):
+            gaps.append(f"account {each.name}: {describe(errors[each])}")
             continue
         with each.view() as view:
             seqs = view.arrived_after(Selection(_INCOMING, view.scope), each.reported_arrival)
@@ -70,12 +77,14 @@ def sync_mail(
         raise type(error)(sentence(gaps) or error.message, hint=error.hint)
     arrivals.sort(key=lambda arrival: -arrival[0].seq)
     items = within_budget(show_hit(room, a, m, Snippets([])) for m, a in arrivals[:_SHOWN])
+    failures = {each.name: error for each, error in errors.items()}
+    failures |= {name: ConfigError(cause + ".") for name, cause in room.unopened(account).items()}
     return {
         "total": total,
         "items": items,
         "failed": [
-            {"account": each.name, **error_result(error, "")["error"]}
-            for each, error in errors.items()
+            {"account": name, **error_result(error, "")["error"]}
+            for name, error in failures.items()
         ],
         "incomplete": sentence(gaps),
         "notice": UNTRUSTED if items else None,
@@ -89,9 +98,9 @@ def _sync(call: Call, accounts: Sequence[Account]) -> dict[Account, PostroomErro
         if each.source.mirror and not call.cancelled.is_set():
             call.report_progress(0, 0, f"{each.name} ({each.source.kind})")
             try:
-                each.source.mirror.refresh(each.settings.sync_timeout)
-            except PostroomError as error:
-                errors[each] = error
+                each.refresh_mirror(give_up=call.cancelled.is_set)
+            except (PostroomError, OSError) as fault:
+                errors[each] = as_postroom_error(fault)
             # Even a run that failed may have brought mail.
             rounds[each] = each.scheduler.request()
     for each, awaited in rounds.items():
