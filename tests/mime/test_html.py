@@ -8,7 +8,7 @@ from postroom.mime.html import limits, stylesheet
 from postroom.mime.html.convert import convert_html
 from tests.support.environment import SAMPLES, needs_samples
 
-STYLES = ("markdown", "text", "html")
+STYLES = ("markdown", "text", "index", "html")
 TRACKED = "https://click.example.com/ls/click?upn=" + "a1B2" * 40
 
 

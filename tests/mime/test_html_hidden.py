@@ -47,7 +47,6 @@ HIDDEN = [
     *(f"<style>.x{{{css}}}</style><div class='a x'>secret</div>" for css in HIDING),
     "<p hidden>secret</p>",
     "<template><p>secret</p></template>",
-    "<!-- secret -->",
     "<font color=FFFFFF>secret</font>",
     "<table bgcolor=red><tr><td><font color=#ff0000>secret</font></table>",
     "<style>#x{display:none} p.y{display:block}</style><p id=x class=y>secret</p>",
@@ -92,6 +91,7 @@ SEEN = [
     "<style>.b{background:#06c}</style><p class=b style='color:#fff'>seen</p>",
     "<!--[if mso]><table><![endif]--><!--[if !mso]><!--><p>seen</p><!--<![endif]-->",
     "<noscript>seen</noscript>",
+    "<title>Newsletter</title><!-- header -->seen",
 ]
 
 
@@ -116,3 +116,8 @@ def test_text_that_a_reader_sees_stays(html):
 def test_invisible_characters_are_counted_and_joiners_stay(style):
     converted = convert_html("pay&#8203;&shy;ment&#27; <span>می</span>&zwnj;خواهم", style)
     assert converted == ("payment می\u200cخواهم", 3, ())
+
+
+@pytest.mark.parametrize("style", [*STYLES, "index"])
+def test_comments_and_the_title_are_left_out_uncounted(style):
+    assert convert_html("<title>secret</title><!-- secret -->seen", style) == ("seen", 0, ())

@@ -1,6 +1,7 @@
 """Notice a plain alternative that says something other than its HTML."""
 
 import re
+from itertools import filterfalse
 
 from postroom.mime.body import Renderer
 from postroom.mime.parts import Part, Tree
@@ -18,10 +19,13 @@ def differing_text(tree: Tree, alternatives: list[Part], shown: str) -> tuple[st
     lowered, shown = plain.lower(), shown.lower()
     # Splitting is several times faster than a regex, and leaves few tokens to look into.
     tokens = set(lowered.split())
-    unmatched = " ".join(tokens.difference(shown.split()))
+    shown_tokens = set(shown.split())
+    unmatched = " ".join(tokens - shown_tokens)
     missing = set(_WORD.findall(_URL.sub(" ", unmatched)))
+    missing -= shown_tokens
     if missing:
-        missing.difference_update(_WORD.findall(shown))
+        punctuated = " ".join(filterfalse(str.isalnum, shown_tokens))
+        missing.difference_update(_WORD.findall(punctuated))
     if not missing:
         return "", False
     is_stub = len(tokens) <= _STUB_WORDS and _STUB.search(_URL.sub(" ", lowered)) is not None

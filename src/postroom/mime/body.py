@@ -10,7 +10,7 @@ from postroom.mime.limits import MAX_TEXT_CHARS
 from postroom.mime.parts import MESSAGE_TYPES, Part, Tree
 from postroom.mime.plain import unflow, without_ciphertext, without_signature
 
-Style = Literal["markdown", "text", "html"]
+Style = Literal["markdown", "text", "index", "html"]
 
 ENCRYPTED = "The message is encrypted, so its encrypted content is not shown."
 CALENDAR_TYPES = frozenset({"text/calendar", "application/ics", "text/x-vcalendar"})

@@ -34,7 +34,7 @@ def _message(tree: Tree, headers: Headers) -> Message:
             tree.warn(ENCRYPTED)
         return Message(headers, "", "", (), False, encrypted, tuple(tree.warnings))
 
-    renderer = Renderer(tree, "text")
+    renderer = Renderer(tree, "index")
     text = renderer.render(root)
     if renderer.encrypted:
         tree.warn(ENCRYPTED)
@@ -79,7 +79,7 @@ def _other_text(tree: Tree, renderer: Renderer, shown: str, leaves: list[Part]) 
     room = MAX_TEXT_CHARS
     while attached and room > 0 and (inner := tree.enclosed(attached.pop())):
         headers = _headers(inner)
-        body = Renderer(tree, "text").render(inner)
+        body = Renderer(tree, "index").render(inner)
         texts.append(f"{headers.subject}\n{headers.sender or ''}\n{body}".strip())
         room -= len(texts[-1])
         attached += [part for part in inner.leaves() if part.type in MESSAGE_TYPES][::-1]

@@ -45,7 +45,7 @@ _HEX = re.compile(r"#?([0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})")
 _FUNCTION = re.compile(r"(rgb|hsl)a?\(([^()]{5,100})\)?")
 _ARGUMENT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(%?)")
 # Per channel, of 255. Luminance would not do: red on an equally dark green is legible.
-_SMALLEST_VISIBLE_DIFFERENCE = 20
+SMALLEST_VISIBLE_DIFFERENCE = 20
 
 
 @lru_cache(maxsize=512)
@@ -97,7 +97,7 @@ def blends_in(text: Colour | None, background: Colour | None, opacity: float) ->
         difference = max(
             abs(text[0] - background[0]), abs(text[1] - background[1]), abs(text[2] - background[2])
         )
-    return difference * text[3] * opacity < _SMALLEST_VISIBLE_DIFFERENCE
+    return difference * text[3] * opacity < SMALLEST_VISIBLE_DIFFERENCE
 
 
 def _fraction(argument: tuple[str, str], whole: int) -> float:

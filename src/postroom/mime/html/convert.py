@@ -12,12 +12,13 @@ class Converted(NamedTuple):
 
 
 def convert_html(
-    html: str, style: Literal["markdown", "text", "html"], *, full_links: bool = False
+    html: str, style: Literal["markdown", "text", "index", "html"], *, full_links: bool = False
 ) -> Converted:
     """Return what a desktop mail client shows of `html`, without its pictures.
 
     Hidden text and invisible characters are left out and counted. Long tracking links are cut
     to their host unless `full_links` is set. Never raises, and reads no file or address.
+    The "index" style is "text" made faster by not counting.
     """
     try:
         return _convert(html, style, full_links)
@@ -33,6 +34,11 @@ def _convert(html: str, style: str, full_links: bool) -> Converted:
     from postroom.mime.html.walk import walk
 
     html, warnings = within_limits(html.removeprefix("\ufeff"))
+    if style == "index":
+        from postroom.mime.html.skim import skim
+
+        marked, style_warnings = skim(html)
+        return Converted(render_text(marked)[0], 0, (*warnings, *style_warnings))
     if style == "text":
         visible = walk(html, MARKS)
         text, invisible = render_text("".join(cast("list[str]", visible.events)))

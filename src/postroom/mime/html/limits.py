@@ -1,7 +1,7 @@
 """Bounds the size and depth of HTML before it is parsed, since parsing is quadratic in depth."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 MAX_CHARS = 10_000_000
 MAX_TAGS = 300_000
@@ -17,7 +17,7 @@ TOO_DEEP = "The HTML is nested too deeply and was flattened; its text is kept."
 _FEW_TAGS = 1400
 _FEW_CHARS = 100_000
 _REOPENED = 8
-_EMBEDDED_FILE = re.compile(r";base64,[A-Za-z0-9+/=\r\n]{1000,}")
+_EMBEDDED_FILE = r";base64,[A-Za-z0-9+/=\r\n]{1000,}"
 _TAG = re.compile(
     r"<!--(?:-?>|.*?(?:--!?>|\Z))|<(script|style|textarea|title)[\s>].*?(?:</\1|\Z)"
     r"""|<(/?)([a-z][^\s/>]*+)(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+>?""",
@@ -38,8 +38,7 @@ _SELF_ENDING = frozenset(("p", "li", "dd", "dt", "option", "tr", "td", "th", "a"
 _ENDS_ONLY_INLINE = _FORMATTING | {"span", "o:p", "label", "sub", "sup"}
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(NamedTuple):
     name: str
     tag: str
 
@@ -49,7 +48,7 @@ def within_limits(html: str) -> tuple[str, list[str]]:
     if len(html) < _FEW_CHARS and html.count("<") < _FEW_TAGS:
         return html, []
     if len(html) > MAX_CHARS:
-        html = _EMBEDDED_FILE.sub("", html)
+        html = re.sub(_EMBEDDED_FILE, "", html)
     warnings = [TOO_LONG] if len(html) > MAX_CHARS else []
     html = html[:MAX_CHARS]
     nesting = _Nesting()

@@ -1,7 +1,6 @@
 """How an element is drawn, from its parent's look and its own styles."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
 from postroom.mime.html import colours
@@ -17,7 +16,7 @@ from postroom.mime.html.geometry import FAR_AFTER, FAR_BEFORE, GEOMETRY, is_out_
 STYLING_ATTRIBUTES = frozenset(("style", "color", "bgcolor", "background", "hidden"))
 PREFORMATTED = frozenset(("pre", "xmp", "listing", "plaintext", "textarea"))
 
-_SMALLEST_LEGIBLE_FONT = 3.5
+SMALLEST_LEGIBLE_FONT = 3.5
 _FAINTEST_OPACITY = 0.06
 _INHERIT = ("inherit", "unset", "currentcolor", "revert")
 _TAKES_BACKGROUND = frozenset(
@@ -28,27 +27,44 @@ _VARIABLE = re.compile(r"var\(\s*(--[\w-]+)\s*(?:,([^()]*(?:\([^()]*\))?))?\)")
 _OPACITY_FILTER = re.compile(r"opacity\(([^()]*)\)")
 
 
-@dataclass(slots=True, eq=False)
 class Look:
     """What an element hands down to its content. A colour of None is unknown, or a picture.
 
     Never changed. Equal looks share one object, so the caches can hash them by identity.
+    Not a dataclass, because importing those takes as long as reading twenty pages.
     """
 
-    hides_text: bool = False
-    keeps_lines: bool = False
-    invisible: bool = False
-    indented_away: bool = False
-    outlined: bool = False
-    opacity: float = 1
-    font_size: float = 16
-    colour: Colour | None = colours.BLACK
-    background: Colour | None = colours.WHITE
-    body_colour: Colour | None = colours.BLACK
-    link_colour: Colour | None = colours.LINK_BLUE
-    variables: frozenset[tuple[str, str]] = frozenset()
-    quirks: bool = False
-    page_has_pictures: bool = False
+    def __init__(
+        self,
+        hides_text: bool = False,
+        keeps_lines: bool = False,
+        invisible: bool = False,
+        indented_away: bool = False,
+        outlined: bool = False,
+        opacity: float = 1,
+        font_size: float = 16,
+        colour: Colour | None = colours.BLACK,
+        background: Colour | None = colours.WHITE,
+        body_colour: Colour | None = colours.BLACK,
+        link_colour: Colour | None = colours.LINK_BLUE,
+        variables: frozenset[tuple[str, str]] = frozenset(),
+        quirks: bool = False,
+        page_has_pictures: bool = False,
+    ) -> None:
+        self.hides_text = hides_text
+        self.keeps_lines = keeps_lines
+        self.invisible = invisible
+        self.indented_away = indented_away
+        self.outlined = outlined
+        self.opacity = opacity
+        self.font_size = font_size
+        self.colour = colour
+        self.background = background
+        self.body_colour = body_colour
+        self.link_colour = link_colour
+        self.variables = variables
+        self.quirks = quirks
+        self.page_has_pictures = page_has_pictures
 
 
 shared_look = lru_cache(maxsize=4096)(Look)
@@ -114,7 +130,7 @@ def _draw(
     if value := style.get("text-fill-color") or style.get("color"):
         colour = parent.colour if value in _INHERIT else css_colour(value)
     if value := style.get("font-size"):
-        font_size = _font_size(value, parent.font_size)
+        font_size = font_size_of(value, parent.font_size)
     background = _background(style, parent, colour)
 
     invisible, indented_away = parent.invisible, parent.indented_away
@@ -131,7 +147,7 @@ def _draw(
     hides_text = (
         invisible
         or indented_away
-        or font_size < _SMALLEST_LEGIBLE_FONT
+        or font_size < SMALLEST_LEGIBLE_FONT
         or (not outlined and colours.blends_in(colour, background, opacity))
     )
     look = shared_look(
@@ -201,7 +217,7 @@ def _opacity(style: dict[str, str]) -> float:
     return opacity
 
 
-def _font_size(value: str, inherited: float) -> float:
+def font_size_of(value: str, inherited: float) -> float:
     if value in _INHERIT or value in ("smaller", "larger"):
         return inherited
     size = pixels(value, em=inherited, whole=inherited)

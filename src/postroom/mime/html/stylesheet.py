@@ -16,7 +16,6 @@ from postroom.mime.html.declarations import (
     without_comments,
 )
 from postroom.mime.html.look import Cascade
-from postroom.mime.html.selectors import Matcher
 
 TOO_MANY_RULES = "The HTML has style rules too costly to apply; some hidden text may be shown."
 
@@ -50,19 +49,30 @@ class Stylesheet:
 
     def __init__(self, tree: LexborHTMLParser, *, quirks: bool) -> None:
         self._quirks = quirks
-        self._rules = sorted(_rules_of(tree), key=lambda rule: rule.specificity)
+        self.rules = sorted(_rules_of(tree), key=lambda rule: rule.specificity)
         self._by_name: dict[tuple[str, str], list[int]] = {}
         self._by_node: dict[int, list[int]] = {}
         self._cascades: dict[object, Cascade | None] = {}
-        matcher = Matcher(tree)
-        for rank, rule in enumerate(self._rules):
+        compound = []
+        for rank, rule in enumerate(self.rules):
             if rule.simple:
                 tag, name = rule.simple
                 self._by_name.setdefault((tag, name.lower() if quirks else name), []).append(rank)
             else:
-                for identity in matcher.select(rule.selector):
-                    self._by_node.setdefault(identity, []).append(rank)
-        self.warnings = [TOO_MANY_RULES] if matcher.gave_up else []
+                compound.append(rank)
+        self.warnings: list[str] = []
+        if compound:
+            self._select(tree, compound)
+
+    def _select(self, tree: LexborHTMLParser, ranks: list[int]) -> None:
+        from postroom.mime.html.selectors import Matcher
+
+        matcher = Matcher(tree)
+        for rank in ranks:
+            for identity in matcher.select(self.rules[rank].selector):
+                self._by_node.setdefault(identity, []).append(rank)
+        if matcher.gave_up:
+            self.warnings.append(TOO_MANY_RULES)
 
     def __bool__(self) -> bool:
         return bool(self._by_name or self._by_node)
@@ -77,6 +87,19 @@ class Stylesheet:
         except KeyError:
             cascade = self._cascades[key] = self._combine(*key)
             return cascade
+
+    def matching(self, tree: LexborHTMLParser, ranks: set[int]) -> Iterator[int]:
+        """The `mem_id` of every element that one of these rules matches, and perhaps of others."""
+        yield from (node for node, found in self._by_node.items() if not ranks.isdisjoint(found))
+        keys = [key for key, found in self._by_name.items() if not ranks.isdisjoint(found)]
+        if tags := {tag for tag, name in keys if not name}:
+            yield from (node.mem_id for node in tree.css("*") if "*" in tags or node.tag in tags)
+        if names := {name.lower() for _, name in keys if name}:
+            for node in tree.css("[class],[id]"):
+                get = node.attributes.get
+                own = ["." + name for name in (get("class") or "").split()]
+                if not names.isdisjoint(map(str.lower, (*own, f"#{get('id')}"))):
+                    yield node.mem_id
 
     def _combine(
         self, tag: str, classes: str | None, identifier: str | None, selected: tuple[int, ...]
@@ -93,8 +116,8 @@ class Stylesheet:
         normal: dict[str, str] = {}
         important: dict[str, str] = {}
         for rank in sorted(ranks):
-            normal.update(self._rules[rank].normal)
-            important.update(self._rules[rank].important)
+            normal.update(self.rules[rank].normal)
+            important.update(self.rules[rank].important)
         return tuple(normal.items()), tuple(important.items())
 
 

@@ -10,6 +10,11 @@ MAX_QUOTE_LEVELS = 40
 # Lone surrogates, which no parsed text holds.
 _QUOTE, _UNQUOTE, _PRE, _UNPRE = "\ud800\ud801\ud802\ud803"
 _SECTION = re.compile(f"([{_QUOTE}-{_UNPRE}])")
+_SPACES = re.compile("  +")
+_RARE_ASCII_SPACES = "\r\x0b\x0c\x1c\x1d\x1e\x1f"
+_RARE_SPACES = _RARE_ASCII_SPACES + "".join(
+    map(chr, (0x85, 0x1680, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000))
+)
 
 MARKS = {
     **dict.fromkeys(BLOCKS, (LINE_BREAK, LINE_BREAK)),
@@ -30,12 +35,25 @@ def render_text(marked: str) -> tuple[str, int]:
         elif section in (_PRE, _UNPRE):
             pre_level += 1 if section == _PRE else -1
         else:
-            spaced = section if pre_level else " ".join(section.split())
+            spaced = section if pre_level else _collapsed(section)
             text, removed = strip_invisible(spaced.replace(LINE_BREAK, "\n"))
             invisible += removed
             if removed and not pre_level:
-                text = re.sub("  +", " ", text)
+                text = _SPACES.sub(" ", text)
+            if not (removed or pre_level or quote_level):
+                lines += filter(None, [text])
+                continue
             found = filter(None, map(str.rstrip if pre_level else str.strip, text.split("\n")))
             prefix = "> " * min(quote_level, MAX_QUOTE_LEVELS)
             lines += (prefix + line for line in found) if prefix else found
     return "\n".join(lines), invisible
+
+
+def _collapsed(text: str) -> str:
+    """`text` with one space between words, and no empty line or space around a line."""
+    text = LINE_BREAK.join(filter(None, map(str.strip, text.split(LINE_BREAK))))
+    text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ")
+    # Splitting into words is slower, and needed only for the rare kinds of space.
+    if any(map(text.__contains__, _RARE_ASCII_SPACES if text.isascii() else _RARE_SPACES)):
+        return " ".join(text.split())
+    return _SPACES.sub(" ", text)

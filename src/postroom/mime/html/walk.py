@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from postroom.mime.html.look import PREFORMATTED, STYLING_ATTRIBUTES, Look, look_of, shared_look
 from postroom.mime.html.stylesheet import Stylesheet
@@ -27,8 +28,9 @@ _NOT_DRAWN = frozenset(
     title template iframe noembed noframes datalist audio video rp desc defs metadata symbol
     """.split()  # noqa: SIM905
 )
-_SPECIAL = _CODE | _NOT_DRAWN | {"-comment", "dialog"}
-_STYLED_BY_DEFAULT = PREFORMATTED | {"a", "body", "table", "font"}
+UNDRAWN = _CODE | _NOT_DRAWN
+_SPECIAL = UNDRAWN | {"-comment", "dialog"}
+STYLED_BY_DEFAULT = PREFORMATTED | {"a", "body", "table", "font"}
 _BLOCK_DISPLAYS = frozenset(("block", "flex", "grid", "list-item", "table", "table-row"))
 _MODERN_DOCTYPE = re.compile(r"<!doctype\s+html\s*(?:>|[^>]*(?:xhtml|\.dtd|4\.01//))", re.I)
 _PICTURE = re.compile("<img", re.I)
@@ -38,7 +40,7 @@ _NOT_A_DESCRIPTION = re.compile(
     re.I,
 )
 _LONGEST_ALT = 1000
-_TAG = re.compile(r"<[^<>]*>")
+_WITHOUT_EVENTS = LexborDocumentOptions.WO_EVENTS.value
 
 
 class Start(NamedTuple):
@@ -51,6 +53,7 @@ class End(NamedTuple):
 
 
 Event = str | Start | End
+Marks = Mapping[str, tuple[str, str]]
 
 
 class Visible(NamedTuple):
@@ -59,17 +62,35 @@ class Visible(NamedTuple):
     warnings: list[str]
 
 
-def walk(html: str, marks: Mapping[str, tuple[str, str]] | None = None) -> Visible:
+class Page(NamedTuple):
+    tree: LexborHTMLParser
+    sheet: Stylesheet
+    look: Look  # What the root inherits.
+
+
+def parse_page(html: str) -> Page:
+    tree = LexborHTMLParser(html.encode("utf-8", "ignore"), options=_WITHOUT_EVENTS)
+    quirks = not _MODERN_DOCTYPE.search(html, 0, 1000)
+    look = shared_look(quirks=quirks, page_has_pictures=bool(_PICTURE.search(html)))
+    return Page(tree, Stylesheet(tree, quirks=quirks), look)
+
+
+def walk(html: str, marks: Marks | None = None) -> Visible:
     """The visible text of `html` in order, between the starts and ends of its elements.
 
     With `marks`, an element gives the two strings listed for its tag, or nothing, so that
-    every event is a string. This loop runs for every node of every mail: keep it lean.
+    every event is a string.
     """
-    tree = LexborHTMLParser(html.encode("utf-8", "ignore"))
-    quirks = not _MODERN_DOCTYPE.search(html, 0, 1000)
-    sheet = Stylesheet(tree, quirks=quirks)
+    tree, sheet, look = parse_page(html)
+    events, hidden = walk_element(tree.root, look, sheet, marks)
+    return Visible(events, sum(len(" ".join(text.split())) for text in hidden), sheet.warnings)
+
+
+def walk_element(
+    node: LexborNode | None, look: Look, sheet: Stylesheet, marks: Marks | None
+) -> tuple[list[Event], list[str]]:
+    """The events and the hidden text of one element, whose parent has this `look`."""
     cascade_of = sheet.cascade if sheet else None
-    look = shared_look(quirks=quirks, page_has_pictures=bool(_PICTURE.search(html)))
     events: list[Event] = []
     emit = events.append
     hidden: list[str] = []
@@ -77,7 +98,6 @@ def walk(html: str, marks: Mapping[str, tuple[str, str]] | None = None) -> Visib
     is_unstyled = STYLING_ATTRIBUTES.isdisjoint
     cascade = None
     closing: Event | None
-    node = tree.root
     while True:
         if node is None:
             if not parents:
@@ -99,21 +119,21 @@ def walk(html: str, marks: Mapping[str, tuple[str, str]] | None = None) -> Visib
             continue
         if tag in _SPECIAL and not (tag == "dialog" and "open" in node.attributes):
             hidden.append(_undrawn_text(node, tag))
-            node = node.next
+            node = node.next if parents else None
             continue
 
         attributes = node.attributes
         own_look, role = look, tag
         if cascade_of:
             cascade = cascade_of(node, tag, attributes)
-        if cascade or tag in _STYLED_BY_DEFAULT or not is_unstyled(attributes):
+        if cascade or tag in STYLED_BY_DEFAULT or not is_unstyled(attributes):
             drawn, display = look_of(look, tag, attributes, cascade)
             if drawn is None:
                 node.strip_tags(list(_CODE))
                 hidden.append(node.text())
                 if marks is None and tag in SPACED and display != "none":
                     events += (Start(tag, {}), End(tag))
-                node = node.next
+                node = node.next if parents else None
                 continue
             own_look = drawn
             if display:
@@ -127,16 +147,15 @@ def walk(html: str, marks: Mapping[str, tuple[str, str]] | None = None) -> Visib
             opening, closing = marks[role]
             emit(opening)
         if (child := node.first_child) is not None:
-            parents.append((node.next, look, closing))
+            parents.append((node.next if parents else None, look, closing))
             node, look = child, own_look
             continue
         if tag in ("img", "input") and not own_look.invisible:
-            emit(_label(tag, attributes))
+            emit(label(tag, attributes))
         if closing:
             emit(closing)
-        node = node.next
-    hidden_chars = sum(len(" ".join(text.split())) for text in hidden)
-    return Visible(events, hidden_chars, sheet.warnings)
+        node = node.next if parents else None
+    return events, hidden
 
 
 def _role(tag: str, display: str) -> str:
@@ -155,23 +174,25 @@ def _role(tag: str, display: str) -> str:
 
 
 def _undrawn_text(node: LexborNode, tag: str) -> str:
-    """The words in a node that is never drawn. Code and Outlook's conditional markup have none."""
-    if tag in _CODE:
+    """The words in a node that is never drawn. Code, comments and a title are in harmless mail."""
+    if tag in _CODE or tag in ("-comment", "title"):
         return ""
-    if tag == "-comment":
-        comment = node.comment_content or ""
-        return "" if "[if" in comment or "[endif" in comment else _TAG.sub("", comment)
-    return _TAG.sub("", node.html or "") if tag == "template" else node.text()
+    return re.sub("<[^<>]*>", "", node.html or "") if tag == "template" else node.text()
 
 
-def _label(tag: str, attributes: dict[str, str | None]) -> str:
+@lru_cache(maxsize=1024)
+def _is_description(alt: str) -> bool:
+    return not _NOT_A_DESCRIPTION.search(alt)
+
+
+def label(tag: str, attributes: dict[str, str | None]) -> str:
     """The words that stand for a picture or a form field."""
     if tag == "input":
         kind = (attributes.get("type") or "").lower()
         is_shown = kind in ("", "text", "email", "submit", "button", "reset")
         return f" {attributes.get('value') or ''} " if is_shown else ""
     alt = attributes.get("alt")
-    if not alt or _NOT_A_DESCRIPTION.search(alt[:_LONGEST_ALT]):
+    if not alt or not _is_description(alt[:_LONGEST_ALT]):
         return ""
     for side in ("width", "height"):
         if (attributes.get(side) or "").strip().removesuffix("px") in ("0", "1", "2", "3"):
