@@ -16,8 +16,8 @@ from postroom.sync.target import Target
 # Below this many messages, starting processes costs more than it saves.
 _WORTH_PROCESSES = 1000
 # Each commit adds a segment to the word index, which must be sorted and later merged.
-_COMMIT_CHARACTERS = 5_000_000
-_COMMIT_SECONDS = 1.0
+_COMMIT_CHARACTERS = 8_000_000
+_COMMIT_SECONDS = 2.0
 # Batches that the parsers get through during such a commit.
 _LOCAL_LEAD = 4
 _OBJECTS_PER_COLLECTION = 50_000

@@ -12,7 +12,6 @@ from postroom.sources.local.reader import LocalFolder
 from postroom.sources.local.sniffing import Kind, kind_of, read_start
 from postroom.sources.maildir.folder import Maildir
 from postroom.sources.maildir.layout import Directory, folder_name, walk
-from postroom.sources.mbox.folder import Mbox, holds_one_message
 
 _MBOX_SUFFIX = re.compile(r"(?<=.)\.(?:mbox|mbx|mboxrd|mboxo|mboxcl2?|sbd)$", re.IGNORECASE)
 # As MH and corpora name single messages, which often keep their "From " line.
@@ -55,12 +54,12 @@ class Tree:
                 # Apple Mail exports a folder as Name.mbox/mbox.
                 is_bundle = name == "mbox" and directory.path.suffix == ".mbox"
                 folder = own_name if is_bundle else "/".join([*levels, plain_name(name)])
-                yield folder, Mbox(directory.path / name)
+                yield folder, _mbox(directory.path / name)
             elif kind is Kind.EMPTY:
                 empty.append(name)
         for name in empty:
             if _MBOX_SUFFIX.search(name) or (has_mboxes and "." not in name):
-                yield "/".join([*levels, plain_name(name)]), Mbox(directory.path / name)
+                yield "/".join([*levels, plain_name(name)]), _mbox(directory.path / name)
 
     def _messages(self, directory: Path) -> Sequence[str]:
         visible = (name for name in os.listdir(directory) if not name.startswith("."))
@@ -85,7 +84,15 @@ class Tree:
         return self._kinds[path][1]
 
 
+def _mbox(path: Path) -> LocalFolder:
+    from postroom.sources.mbox.folder import Mbox
+
+    return Mbox(path)
+
+
 def _sniff(path: Path) -> Kind:
+    from postroom.sources.mbox.folder import holds_one_message
+
     kind = kind_of(read_start(path))
     is_named_as_message = _MESSAGE_NAME.fullmatch(path.name) and not _MBOX_SUFFIX.search(path.name)
     if kind is Kind.MBOX and is_named_as_message and holds_one_message(path):
