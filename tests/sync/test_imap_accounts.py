@@ -106,6 +106,7 @@ def test_headers_only_stores_no_text_and_the_server_searches_it(store):
         assert [hit["subject"] for hit in found["items"]] == ["Lease"]
         assert "headers" in found["incomplete"] and "snippet" not in found["items"][0]
         assert tools.subjects("-deposit") == ["Lunch"]
+        assert tools.subjects("body:grace") == []
         assert "incomplete" not in tools.search_mail(query="subject:lease")
         assert "deposit" in tools.read_mail(ids=found["items"][0]["id"])["items"][0]["body"]
     stores = {path.name for path in cache_files() if path.parent.parent.name == "accounts"}
@@ -160,6 +161,8 @@ def test_one_bad_account_stops_no_other_and_tells_no_secret(store, maildir):
         failed = {each["account"]: each["code"] for each in tools.sync_mail()["failed"]}
         assert failed == {"bad": "auth_failed", "lost": "config_error"}
         assert "refused the login" in tools.list_accounts(account="bad")["items"][0]["problem"]
+        with pytest.raises(Refused, match="auth_failed"):
+            tools.search_mail(account="bad")
         assert "hunter2" not in str([found, tools.list_accounts(check=True)])
 
 

@@ -13,7 +13,7 @@ from postroom.cli.progress import ProgressBar
 from postroom.cli.terminal import print_json, warn
 from postroom.model.errors import InvalidArgument
 from postroom.tools.declaration import DECLARED, Call, Json
-from postroom.tools.dispatch import answer
+from postroom.tools.dispatch import answer, manual_hint
 
 
 class ToolCommand(NamedTuple):
@@ -70,6 +70,8 @@ def run(room: Postroom, command: ToolCommand, options: argparse.Namespace) -> in
 
 def show(command: ToolCommand, result: Json) -> None:
     if "error" in result:
+        if result["error"]["hint"] == manual_hint(command.tool):
+            result = {"error": result["error"] | {"hint": ""}}
         show_error(result)
         return
     command.show(result)

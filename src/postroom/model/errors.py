@@ -88,3 +88,10 @@ def as_postroom_error(fault: Exception) -> PostroomError:
         return fault
     kind = ConnectionFailed if isinstance(fault, OSError) else ProtocolError
     return kind(describe(fault) + ".")
+
+
+def with_message(error: PostroomError, message: str) -> PostroomError:
+    """The same kind of error, in other words."""
+    reworded = type(error).__new__(type(error))  # a subclass may take other arguments
+    PostroomError.__init__(reworded, message, hint=error.hint)
+    return reworded

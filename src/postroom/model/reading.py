@@ -74,7 +74,7 @@ class MailReader(Protocol):
 class MailServer(Protocol):
     """What a source behind a network offers besides. Its text is worth keeping."""
 
-    def search(self, folder: str, epoch: str, text: str) -> list[Entry]:
+    def search(self, folder: str, epoch: str, text: str, body_only: bool = False) -> list[Entry]:
         """The copies whose headers or body hold `text`, in the server's view, newest first."""
 
     def wait_for_change(self, timeout: float, stop: threading.Event) -> bool:

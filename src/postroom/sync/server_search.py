@@ -7,7 +7,7 @@ from postroom.catalog import placements
 from postroom.catalog.folders import StoredFolder
 from postroom.model.errors import PostroomError
 from postroom.model.mailbox import Entry
-from postroom.model.query import Text
+from postroom.model.query import Field, Text
 from postroom.sync.fetching import Fetcher
 from postroom.sync.folder_sync import FolderSync
 from postroom.sync.layout import Layout
@@ -56,7 +56,10 @@ class ServerSearch:
                 for term, _ in self._terms:
                     if self._abandoned:
                         return
-                    found[term] = server.search(home.name, epoch, term.text) if epoch else []
+                    body_only = term.field == Field.BODY
+                    found[term] = (
+                        server.search(home.name, epoch, term.text, body_only) if epoch else []
+                    )
                 if home.progress.pending:
                     self._add(home, [found[term] for term, wanted in self._terms if wanted])
                 with self._target.catalog.reading() as db:

@@ -48,4 +48,8 @@ def answer(call: Call, name: str, arguments: Mapping[str, Any]) -> tuple[Json, b
 
             logging.getLogger("postroom").exception("%s failed", name)
         call.images.clear()
-        return error_result(as_postroom_error(fault), f'See manual(topic="{name}").'), True
+        return error_result(as_postroom_error(fault), manual_hint(name)), True
+
+
+def manual_hint(tool_name: str) -> str:
+    return f'See manual(topic="{tool_name}").'

@@ -43,6 +43,7 @@ class Inquiry:
     def parts(self) -> Iterator[list[Part]]:
         server_hits = self._ask_servers()
         with self.survey.views() as views:
+            self.survey.require_mail(views)
             parts = []
             for account, query in self._resolve(views).items():
                 view = views[account]

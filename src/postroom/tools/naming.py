@@ -29,9 +29,10 @@ def find_message(room: Postroom, views: Mapping[Account, View], name: str) -> Na
     if len(found) == 1:
         return found[0]
     if found:
+        choices = [f"{each.message.id} ({each.account.name})" for each in found[:20]]
         raise Ambiguous(
             f"{clipped(name, 200)} names {len(found)} messages.",
-            hint=f"Call again with one of: {', '.join(each.message.id for each in found[:20])}.",
+            hint=f"Call again with one of: {', '.join(choices)}.",
         )
     raise NotFound(
         f"There is no message {clipped(name, 200)!r}.", hint="search_mail gives messages' ids."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from postroom.catalog.schema import Trait
-from postroom.model.errors import PostroomError, describe
+from postroom.model.errors import PostroomError, describe, with_message
 from postroom.model.message import Address, Attachment, Extent, Headers
 from postroom.tools.arguments import Between
 from postroom.tools.bodies import Bodies
@@ -59,6 +59,7 @@ def read_mail(
     failures: dict[str, PostroomError] = {}
     found: dict[str, Named] = {}
     with survey.views() as views:
+        survey.require_mail(views)
         for name in dict.fromkeys(ids):
             try:
                 found[name] = find_message(call.room, views, name)
@@ -75,7 +76,7 @@ def read_mail(
             failures[name] = error
     if not items:
         first = next(iter(failures.values()))
-        raise type(first)(f"{first.message} {survey.incomplete}".strip(), hint=first.hint)
+        raise with_message(first, f"{first.message} {survey.incomplete}".strip())
     failed = [
         {"id": clipped(name, 100), "code": error.code, "message": clipped(error.message, 200)}
         for name, error in failures.items()

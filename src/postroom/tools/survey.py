@@ -2,12 +2,12 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from postroom.app.account import Account
 from postroom.catalog.catalog import get_status
 from postroom.catalog.view import View
-from postroom.model.errors import StorageError, describe
+from postroom.model.errors import StorageError, describe, with_message
 from postroom.sync import coverage
 from postroom.sync.scheduler import Round
 from postroom.tools.declaration import Call
@@ -49,6 +49,18 @@ class Survey:
                         raise
                     self.note(account, [describe(fault)])
             yield views
+
+    def require_mail(self, views: Mapping[Account, View]) -> None:
+        """With nothing ever cached, "no hits" would hide that no account could be read."""
+        errors = {each: error for each in views if (error := each.scheduler.error)}
+        if (
+            errors
+            and len(errors) == len(views)
+            and not any(v.scope.folders for v in views.values())
+        ):
+            causes = [f"account {each.name}: {describe(error)}" for each, error in errors.items()]
+            first = next(iter(errors.values()))
+            raise with_message(first, sentence(self.gaps + causes))
 
     def note_missing_mail(
         self, account: Account, view: View, folder_ids: Set[int] | None = None

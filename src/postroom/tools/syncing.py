@@ -13,6 +13,7 @@ from postroom.model.errors import (
     StorageError,
     as_postroom_error,
     describe,
+    with_message,
 )
 from postroom.model.query import And, In, Not, Or
 from postroom.query.snippets import Snippets
@@ -74,7 +75,7 @@ def sync_mail(
         gaps += [f"account {each.name}: {gap}" for gap in missing]
     if all(each.scheduler.error and each in errors for each in accounts):
         error = errors[accounts[0]]
-        raise type(error)(sentence(gaps) or error.message, hint=error.hint)
+        raise with_message(error, sentence(gaps) or error.message)
     arrivals.sort(key=lambda arrival: -arrival[0].seq)
     items = within_budget(show_hit(room, a, m, Snippets([])) for m, a in arrivals[:_SHOWN])
     failures = {each.name: error for each, error in errors.items()}

@@ -42,6 +42,7 @@ def read_thread(
     survey = Survey(call)
     cursors = Cursors(call.room.places.cache_dir, "thread")
     with survey.views() as views:
+        survey.require_mail(views)
         for account, view in views.items():
             survey.note_missing_mail(account, view)
         members = _members(views, find_message(call.room, views, id))

@@ -10,15 +10,16 @@ from postroom.sources.imap.folders import INBOX, decode_name
 from postroom.sources.imap.responses import printable, quote
 
 
-def search_text(connection: Connection, text: str) -> list[int]:
+def search_text(connection: Connection, text: str, body_only: bool) -> list[int]:
     """The UIDs in the open folder that hold `text`, which only ever travels as one string."""
     needle = re.sub(r"[\x00-\x1f\x7f]+", " ", text).encode(errors="replace")
+    where = b"BODY" if body_only else b"TEXT"
     if needle.isascii() and len(needle) < 1000:
-        return responses.found_uids(connection.run("UID", b"SEARCH", b"TEXT", quote(needle)))
+        return responses.found_uids(connection.run("UID", b"SEARCH", where, quote(needle)))
     try:
-        untagged = connection.run("UID", b"SEARCH", b"CHARSET UTF-8 TEXT", literal=needle)
+        untagged = connection.run("UID", b"SEARCH", b"CHARSET UTF-8", where, literal=needle)
     except Refused:
-        untagged = connection.run("UID", b"SEARCH", b"TEXT", literal=needle)
+        untagged = connection.run("UID", b"SEARCH", where, literal=needle)
     return responses.found_uids(untagged)
 
 

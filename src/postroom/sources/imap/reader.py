@@ -58,13 +58,13 @@ class ImapReader:
         server_name = self.folder_map(folder).server_names[folder]
         yield from Download(self.pool, server_name, epoch).messages(uids, extent)
 
-    def search(self, folder: str, epoch: str, text: str) -> list[Entry]:
+    def search(self, folder: str, epoch: str, text: str, body_only: bool = False) -> list[Entry]:
         folders = self.folder_map(folder)
 
         def find(connection: Connection) -> list[Entry]:
             # A folder that was never scanned has no epoch to check.
             connection.examine(folders.server_names[folder], epoch or None)
-            uids = search_text(connection, text)
+            uids = search_text(connection, text, body_only)
             lister = EntryLister(folders, folders.by_name[folder])
             listed: dict[int, Entry] = {}
             for uid_set in responses.uid_sets(uids):
