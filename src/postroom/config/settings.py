@@ -57,6 +57,16 @@ class AccountSettings:
     sync_timeout: float = 300.0  # for one run of mbsync
     send: Literal["review", "direct", "off"] = "review"
     read_only: bool = False
+    allow_move: bool = True
+    allow_delete: bool = True  # to Trash or Junk, and deleting folders
+    allow_purge: bool = False
+    move_to_accounts: tuple[str, ...] = ()  # where its mail may be moved or copied to
+    max_changes_per_call: int = 1000
+    max_changes_per_day: int = 5000
+    hidden: bool = False
+    hidden_folders: tuple[str, ...] = ()  # names, roles or globs
+    disabled_tools: tuple[str, ...] = ()
+    allowed_tools: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from postroom.model.reading import MailReader, MailServer, Mirror
+from postroom.model.writing import MailWriter, Overlay
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,6 @@ class Source:
     aliases: tuple[str, ...] = ()
     server: MailServer | None = None
     mirror: Mirror | None = None
+    writer: MailWriter | None = None
+    overlay: Overlay | None = None
+    why_read_only: str = ""  # a clause, where there is no writer

@@ -32,6 +32,10 @@ class Stale(PostroomError):
     code = "stale"
 
 
+class NotEmpty(Stale):
+    """A folder that was to be deleted holds mail."""
+
+
 class PermissionDenied(PostroomError):
     code = "permission_denied"
 

@@ -17,6 +17,8 @@ class Effect(Enum):
     """As (read-only, destructive, idempotent, open world). Updating the cache is reading."""
 
     READ = (True, False, True, False)
+    CHANGE = (False, False, False, False)  # it can be undone
+    DESTROY = (False, True, False, False)
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Plan, policy, journal, source; and undo."""

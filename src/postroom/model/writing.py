@@ -1,0 +1,127 @@
+"""What a source offers so that its mail can be changed."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from postroom.model.mailbox import Folder
+
+
+class Marks(NamedTuple):
+    """What can change about a copy while it stays where it is."""
+
+    flags: int = 0  # of Flag
+    tags: frozenset[str] = frozenset()
+    labels: frozenset[str] = frozenset()  # the label folders that show it, by name
+
+    def __bool__(self) -> bool:
+        return bool(self.flags or self.tags or self.labels)
+
+    def plus(self, other: "Marks") -> "Marks":
+        return Marks(self.flags | other.flags, self.tags | other.tags, self.labels | other.labels)
+
+    def minus(self, other: "Marks") -> "Marks":
+        return Marks(self.flags & ~other.flags, self.tags - other.tags, self.labels - other.labels)
+
+
+class Sighting(NamedTuple):
+    """A copy as it is at the source right now, flagged deleted or not."""
+
+    locator: str
+    marks: Marks
+    headers: bytes  # enough for `Headers.identity`
+    uid: int | None = None
+
+
+class Bookmark(NamedTuple):
+    """A moment in a folder's life."""
+
+    epoch: str
+    position: str
+
+
+class Content(NamedTuple):
+    raw: bytes
+    arrived: float | None = None
+
+
+class Abilities(NamedTuple):
+    moves: bool  # `move` works; otherwise the engine copies, confirms and removes
+    erases: bool  # `remove` erases; otherwise it can only flag a copy as deleted
+
+
+class MailWriter(Protocol):
+    """Changes copies at their source. Knows neither policy nor journal.
+
+    A locator here is the copy's UID as text where it has one, else its reader's locator.
+    Folder names and epochs are the reader's. Calls come from one thread at a time, with at
+    most a few hundred locators, and cost round trips by the call, not by the locator.
+
+    A call that changes something is never repeated by the writer, and proves nothing by
+    returning: the engine looks before and after. Each raises
+
+        Stale: the folder is not in `epoch`. Nothing was changed.
+        NotFound: a folder does not exist. Nothing was changed.
+        Unreachable, any other PostroomError, OSError: some or all of it may have happened.
+    """
+
+    def abilities(self) -> Abilities: ...
+
+    def folders(self) -> list[Folder]:
+        """As they are now, at the place that is written to."""
+
+    def look(self, folder: str, epoch: str, locators: Sequence[str]) -> list[Sighting]:
+        """Those of the copies that are there."""
+
+    def bookmark(self, folder: str) -> Bookmark: ...
+
+    def arrivals(self, folder: str, since: Bookmark, moved: Sequence[str] = ()) -> list[Sighting]:
+        """At least every copy that a writer in any process has put there since, oldest first,
+        and none that was there before. `moved` are the old locators of copies being moved."""
+
+    def content(self, folder: str, epoch: str, locator: str) -> Content:
+        """The whole message. Raises `NotFound` if it has gone."""
+
+    def mark(
+        self, folder: str, epoch: str, locators: Sequence[str], add: Marks, remove: Marks
+    ) -> None:
+        """Leaves all other marks alone. Raises `Unsupported`, having changed nothing, for a
+        tag that the folder would not keep."""
+
+    def move(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        """Keeps marks and arrival time. Gives the new locators, as far as the source tells."""
+
+    def copy(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        """As `move`, leaving the originals."""
+
+    def append(self, folder: str, content: Content, marks: Marks) -> None:
+        """Tags that the folder would not keep are left off."""
+
+    def remove(self, folder: str, epoch: str, locators: Sequence[str], *, for_good: bool) -> None:
+        """Take out these copies and no others. Unless `for_good`, the mail is known to be
+        elsewhere, and a provider that cannot simply erase a copy may keep it in its Trash."""
+
+    def create_folder(self, name: str) -> None:
+        """And subscribe to it. Raises `InvalidArgument` for a name that the source can't hold."""
+
+    def rename_folder(self, name: str, new_name: str) -> None:
+        """With the folders below it and their subscriptions. Never merges or overwrites."""
+
+    def delete_folder(self, name: str) -> None:
+        """Raises `NotEmpty` if it holds any copy, even one flagged deleted. A label holds none."""
+
+    def is_subscribed(self, name: str) -> bool: ...
+
+    def subscribe(self, name: str, subscribed: bool) -> None: ...
+
+
+class Overlay(Protocol):
+    """For a mirror, which shows a change only after it has run: what we know to be true at the
+    server, laid over what the reader lists until the mirror agrees."""
+
+    def note_copies(
+        self, folder: str, epoch: str, present: Sequence[Sighting], gone: Sequence[str]
+    ) -> None:
+        """Until the mirror has a copy that is `present`, its locator is its UID as text."""
+
+    def note_folder(self, name: str | None, new_name: str | None) -> None:
+        """Created (no `name`), deleted (no `new_name`), or renamed with those below it."""
