@@ -57,6 +57,22 @@ _MIGRATIONS = [
         position INTEGER NOT NULL DEFAULT 0,  -- the steps before it are settled
         details TEXT NOT NULL  -- JSON
     );
+
+    -- What we changed at a server, for as long as its mirror on disk does not show it.
+    CREATE TABLE overlay_folders(
+        account TEXT NOT NULL,
+        folder TEXT NOT NULL,
+        revision INTEGER NOT NULL,
+        details TEXT NOT NULL,  -- JSON
+        PRIMARY KEY(account, folder)
+    ) WITHOUT ROWID;
+    CREATE TABLE overlay_copies(
+        account TEXT NOT NULL,
+        folder TEXT NOT NULL,
+        uid INTEGER NOT NULL,
+        details TEXT NOT NULL,  -- JSON
+        PRIMARY KEY(account, folder, uid)
+    ) WITHOUT ROWID;
     """
 ]
 

@@ -7,13 +7,16 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 
 _GRACE_SECONDS = 2.0
 _running: set[subprocess.Popen[bytes]] = set()
 _running_lock = threading.Lock()
 
 
-def run_command(command: str | Sequence[str], timeout: float) -> subprocess.CompletedProcess[bytes]:
+def run_command(
+    command: str | Sequence[str], timeout: float, cwd: Path | None = None
+) -> subprocess.CompletedProcess[bytes]:
     """Run a command, a string through the shell, away from our standard streams.
 
     Raises:
@@ -23,6 +26,7 @@ def run_command(command: str | Sequence[str], timeout: float) -> subprocess.Comp
     process = subprocess.Popen(
         command,
         shell=isinstance(command, str),
+        cwd=cwd,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
