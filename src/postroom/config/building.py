@@ -25,6 +25,8 @@ def build_account(values: Values, spot: Spot) -> AccountSettings:
     """The name is left for `build_settings` to fill in."""
     if "imap" in values and "path" in values:
         raise spot.error("has both imap and path", "Keep one, or make them two accounts.")
+    if values["read_only"] and values["allow_purge"]:
+        raise spot.error("has both read_only and allow_purge", "Remove one of them.")
     has_server = "imap" in values or "smtp" in values
     user = values.pop("user", "")
     password = values.pop("password", None) or None

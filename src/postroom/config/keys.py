@@ -9,6 +9,7 @@ from postroom.config.building import build_account, build_endpoint, build_settin
 from postroom.config.kinds import Boolean, Choice, Command, FilePath, ListOf, Number, String
 from postroom.config.settings import Identity
 from postroom.config.tables import Key, Named, Table
+from postroom.config.tool_names import TOOL_NAME, DisabledTool
 
 TEXT = String()
 NAME = String(pattern=r"\S", expected="text in quotes, and not blank")
@@ -24,6 +25,7 @@ BOOLEAN = Boolean()
 PORT = Number(1, 65_535, whole=True)
 SECONDS = Number(0.01, 86_400)
 MEGABYTES = Number(0, 1_000_000, whole=True)
+COUNT = Number(0, 1_000_000_000, whole=True)
 
 # fmt: off
 _ENDPOINT_KEYS = (
@@ -81,7 +83,19 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("send", Choice("review", "direct", "off"),
         "Whether outgoing mail waits for your approval, goes at once or is refused.", "review"),
     Key("read_only", BOOLEAN, "Forbids every change to the account.", False),
-), build_account)
+    Key("allow_move", BOOLEAN, "Permits moving mail between folders.", True),
+    Key("allow_delete", BOOLEAN,
+        "Permits moving mail to Trash or Junk, and deleting folders.", True),
+    Key("allow_purge", BOOLEAN, "Permits deleting mail for good.", False),
+    Key("move_to_accounts", ListOf(NAME), "The accounts that its mail may be moved or copied to."),
+    Key("max_changes_per_call", COUNT, "The most messages that one call may change.", 1000),
+    Key("max_changes_per_day", COUNT, "The most messages changed in 24 hours.", 5000),
+    Key("hidden", BOOLEAN, "Keeps the account from being opened or named.", False),
+    Key("hidden_folders", ListOf(NAME),
+        "Folders that no tool sees, with their subfolders: names, roles or globs."),
+    Key("disabled_tools", ListOf(DisabledTool()), "Tools that may not use the account."),
+    Key("allowed_tools", ListOf(TOOL_NAME), "If set, the only tools that may use the account."),
+), build_account, notes_written=True)
 
 CONFIG = Table("Top level", (
     Key("accounts", Named(_ACCOUNT), "Your mail accounts."),
@@ -89,6 +103,9 @@ CONFIG = Table("Top level", (
         "Adds the accounts found in other programs' configuration. "
         "By default true until an account here has `imap` or `path`."),
     Key("default_account", NAME, "The account that sends when none is named."),
+    Key("read_only", BOOLEAN, "Forbids every change to every account.", False),
+    Key("disabled_tools", ListOf(DisabledTool()), "Tools that are off for every account."),
+    Key("allowed_tools", ListOf(TOOL_NAME), "If set, every other tool is off for every account."),
     Key("attachment_dirs", ListOf(PATH), "The only folders that files are attached from."),
     Key("download_dir", PATH, "The only folder that files are saved to.", "~/Downloads/postroom"),
 ), build_settings)

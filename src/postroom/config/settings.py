@@ -67,6 +67,9 @@ class AccountSettings:
     hidden_folders: tuple[str, ...] = ()  # names, roles or globs
     disabled_tools: tuple[str, ...] = ()
     allowed_tools: tuple[str, ...] | None = None
+    # The keys that the section sets itself, and the sections that an open account is under.
+    written: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    sections: tuple["AccountSettings", ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -83,5 +86,9 @@ class Settings:
     # Unless the owner says, only while no account here has a source of its own.
     discover: bool = True
     default_account: str | None = None
+    # These three hold for every account.
+    read_only: bool = False
+    disabled_tools: tuple[str, ...] = ()
+    allowed_tools: tuple[str, ...] | None = None
     attachment_dirs: tuple[Path, ...] = ()
     download_dir: Path = field(default_factory=lambda: Path.home() / "Downloads" / "postroom")

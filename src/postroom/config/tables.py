@@ -31,6 +31,7 @@ class Table:
     # Makes the setting from the values written or defaulted, and checks how they combine.
     build: Callable[[Values, Spot], object]
     shorthand: Key | None = None  # the key that a string in place of the table sets
+    notes_written: bool = False  # whether `build` also gets `written`, the keys in the file
 
     @property
     def label(self) -> str:
@@ -51,7 +52,7 @@ class Table:
         for name in value:
             if name not in self.names():
                 raise self._unknown_key(name, spot)
-        values = {}
+        values: Values = {"written": frozenset(value)} if self.notes_written else {}
         for key in self.keys:
             written = value.get(key.name, key.default)
             if written is not None:

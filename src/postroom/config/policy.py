@@ -1,0 +1,104 @@
+"""The keys that limit the assistant, and how several sections' limits combine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from postroom.config.settings import AccountSettings, Settings
+from postroom.model.folder_names import comparable, role_named
+
+_DEFAULTS = AccountSettings("")
+
+
+def _union(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for names in lists for name in names))
+
+
+def _common(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name in lists[0]
+        if all(comparable(name) in map(comparable, names) for names in lists)
+    )
+
+
+# For each key of the policy, the strictest of several values.
+_STRICTEST: dict[str, Callable[[Any], Any]] = {
+    "read_only": any,
+    "allow_move": all,
+    "allow_delete": all,
+    "allow_purge": all,
+    "move_to_accounts": _common,
+    "max_changes_per_call": min,
+    "max_changes_per_day": min,
+    "hidden": any,
+    "hidden_folders": _union,
+    "disabled_tools": _union,
+    "allowed_tools": _common,
+    "send": lambda modes: min(modes, key=("off", "review", "direct").index),
+}
+
+
+def top_level(settings: Settings) -> AccountSettings:
+    """What holds for every account, as a section without a name."""
+    values: dict[str, Any] = {
+        key: getattr(settings, key)
+        for key in ("read_only", "disabled_tools", "allowed_tools")
+        if getattr(settings, key) != getattr(_DEFAULTS, key)
+    }
+    return AccountSettings("", written=frozenset(values), **values)
+
+
+def has_policy(section: AccountSettings) -> bool:
+    return not section.written.isdisjoint(_STRICTEST)
+
+
+def combined(
+    base: AccountSettings, own: Sequence[AccountSettings], others: Sequence[AccountSettings]
+) -> AccountSettings:
+    """`base` under the strictest value that any section gives each key.
+
+    The account's `own` sections can also permit what is off by default; `others` only forbid.
+    """
+    sections = (*own, *others)
+    values = {}
+    for key, strictest in _STRICTEST.items():
+        given = [getattr(section, key) for section in sections if key in section.written]
+        default = getattr(_DEFAULTS, key)
+        if default is not None and not any(key in section.written for section in own):
+            given.append(default)
+        values[key] = strictest(given) if given else default
+    # A role that is hidden means the folder that any of the sections gives that role.
+    roles = {role_named(pattern) for pattern in values["hidden_folders"]}
+    named = tuple(name for section in sections for role, name in section.folders if role in roles)
+    values["hidden_folders"] = _union([values["hidden_folders"], named])
+    values["allow_purge"] = values["allow_purge"] and not values["read_only"]
+    return replace(base, sections=sections, **values)
+
+
+def without_policy(settings: AccountSettings) -> AccountSettings:
+    return replace(settings, **{key: getattr(_DEFAULTS, key) for key in _STRICTEST})
+
+
+def setting_name(settings: AccountSettings, key: str) -> str:
+    """Where the owner finds the value in force: `accounts.work.read_only`, or `read_only`."""
+    value = getattr(settings, key)
+    for section in settings.sections:
+        if key in section.written and getattr(section, key) == value:
+            return _dotted(section, key)
+    named = (section for section in settings.sections if section.name)
+    return _dotted(next(named, settings), key)
+
+
+def forbidding_setting(settings: AccountSettings, tool: str) -> str:
+    """A clause on the setting that turns this tool off; empty if none does."""
+    for section in (*settings.sections, settings):
+        if tool in section.disabled_tools:
+            return f"{_dotted(section, 'disabled_tools')} lists it"
+        if section.allowed_tools is not None and tool not in section.allowed_tools:
+            return f"{_dotted(section, 'allowed_tools')} does not list it"
+    return ""
+
+
+def _dotted(section: AccountSettings, key: str) -> str:
+    return f"accounts.{section.name}.{key}" if section.name else key

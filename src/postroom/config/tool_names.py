@@ -1,0 +1,43 @@
+"""The names that `disabled_tools` is checked against. A test keeps the list complete."""
+
+from difflib import get_close_matches
+
+from postroom.config.kinds import Spot, String
+
+TOOL_NAMES = (
+    "list_accounts",
+    "search_mail",
+    "count_mail",
+    "read_mail",
+    "read_thread",
+    "export_mail",
+    "sync_mail",
+    "update_mail",
+    "manage_folder",
+    "append_mail",
+    "purge_mail",
+    "undo",
+    "list_operations",
+    "manual",
+)
+TOOL_NAME = String("text", r"^\s*[\w-]+\s*$", 'one tool\'s name, like "purge_mail"')
+
+
+class DisabledTool:
+    """A slip must not leave a tool on. A name unlike any may be of another release."""
+
+    label = TOOL_NAME.label
+    schema = TOOL_NAME.schema
+
+    def read(self, value: object, spot: Spot) -> str:
+        name = TOOL_NAME.read(value, spot)
+        if name not in TOOL_NAMES and (meant := _nearly(name.lower().replace("-", "_"))):
+            raise spot.error("is not the name of a tool", f'Did you mean "{meant}"?')
+        return name
+
+
+def _nearly(name: str) -> str:
+    close = get_close_matches(name, TOOL_NAMES, n=1, cutoff=0.8 if len(name) > 6 else 0.7)
+    # Cut short, or with the prefix that a client shows.
+    close += [tool for tool in TOOL_NAMES if tool.startswith(name) or name.endswith("_" + tool)]
+    return close[0] if close else ""
