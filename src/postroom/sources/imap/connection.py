@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from postroom.model.errors import NotFound, ProtocolError, Stale
+from postroom.model.errors import NotFound, PermissionDenied, ProtocolError, Stale
 from postroom.sources.imap import responses
 from postroom.sources.imap.errors import Refused, Throttled
 from postroom.sources.imap.quirks import is_throttled, quirks_of
@@ -22,6 +22,16 @@ class FolderState(NamedTuple):
     modseq: int  # 0 without CONDSTORE (RFC 7162)
 
 
+class Vocabulary(NamedTuple):
+    """The flags and keywords of a folder, as SELECT lists them."""
+
+    known: tuple[bytes, ...] = ()
+    permanent: frozenset[bytes] | None = None  # in lower case; None if the server does not say
+
+    def keeps(self, keyword: bytes) -> bool:
+        return self.permanent is None or not self.permanent.isdisjoint((b"\\*", keyword.lower()))
+
+
 class Connection:
     """For one thread at a time; the pool sees to that."""
 
@@ -31,6 +41,7 @@ class Connection:
         self.quirks = quirks_of(host, self.capabilities)
         self.folder: bytes | None = None
         self.state: FolderState | None = None
+        self.writable = False
         self.expunged = 0  # since the folder was opened
         self.server_id = self._identify()
 
@@ -53,10 +64,37 @@ class Connection:
 
     def examine(self, folder: bytes, epoch: str | None = None) -> FolderState:
         """Open a folder afresh, read-only. Raises `Stale` if it is not in the `epoch` given."""
+        return self._open("EXAMINE", folder, epoch)[0]
+
+    def select(self, folder: bytes, epoch: str | None = None) -> Vocabulary:
+        """As `examine`, for writing."""
+        _, untagged = self._open("SELECT", folder, epoch)
+        if "READ-ONLY" in untagged:
+            raise PermissionDenied(f"The server allows no changes in {printable(folder)}.")
+        permanent = responses.flag_list(untagged, "PERMANENTFLAGS")
+        return Vocabulary(
+            responses.flag_list(untagged, "FLAGS") or (),
+            None if permanent is None else frozenset(map(bytes.lower, permanent)),
+        )
+
+    def unselect(self) -> None:
+        """Never with CLOSE, which erases whatever other clients have flagged as deleted."""
+        if self.offers("UNSELECT"):
+            self.run("UNSELECT")
+            self.folder = self.state = None
+        else:
+            self.examine(b"INBOX")
+
+    def offers(self, extension: str) -> bool:
+        in_rev2 = extension in ("MOVE", "UIDPLUS", "UNSELECT")  # RFC 9051 appendix E
+        return extension in self.capabilities or (in_rev2 and "IMAP4REV2" in self.capabilities)
+
+    def _open(self, command: str, folder: bytes, epoch: str | None) -> tuple[FolderState, Untagged]:
         self.folder = self.state = None
+        self.writable = command == "SELECT"
         condstore = "CONDSTORE" in self.capabilities
         try:
-            untagged = self.run("EXAMINE", quote(folder), *[b"(CONDSTORE)"] * condstore)
+            untagged = self.run(command, quote(folder), *[b"(CONDSTORE)"] * condstore)
         except Refused as refusal:
             if "[NONEXISTENT]" in refusal.reason.upper() or "doesn't exist" in refusal.reason:
                 raise NotFound(f"The server has no folder {printable(folder)}.") from None
@@ -74,11 +112,11 @@ class Connection:
                 f"The server has renumbered the folder {printable(folder)}.",
                 hint="Call sync_mail, then try again.",
             )
-        return self.state
+        return self.state, untagged
 
     def has_open(self, folder: bytes, epoch: str, uid: int) -> bool:
-        """Whether the folder is open, and was opened late enough to show this UID."""
-        state = self.state
+        """Whether the folder is open read-only, and since late enough to show this UID."""
+        state = None if self.writable else self.state
         return bool(
             self.folder == folder and state and state.epoch == epoch and uid < state.next_uid
         )

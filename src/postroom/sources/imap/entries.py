@@ -34,6 +34,11 @@ _SYSTEM_LABELS = {
 _Marks = tuple[int, tuple[str, ...], tuple[str, ...]]
 
 
+def is_tag(word: bytes) -> bool:
+    lower = word.lower()
+    return not (word.startswith(b"\\") or lower in _FLAGS or lower in _HOUSEKEEPING)
+
+
 class EntryLister:
     """Lists entries of one folder, which the connection must have open."""
 
@@ -43,6 +48,7 @@ class EntryLister:
         labels = [label for label in folders.folders if label.is_label and self._labelled]
         self._by_role = {label.role: label.name for label in labels}
         self._by_label = {folders.server_names[label.name]: label.name for label in labels}
+        self.items = b"UID FLAGS X-GM-LABELS" if self._labelled else b"UID FLAGS"
         self._taken = folders.by_name
         # A million messages share a few combinations of flags and labels.
         self._marks: dict[tuple[bytes, bytes | None], _Marks] = {}
@@ -51,8 +57,7 @@ class EntryLister:
         self.labels_checksum = zlib.crc32(b"\n".join(sorted(self._by_label)))
 
     def list_uids(self, connection: Connection, uids: bytes, *modifiers: bytes) -> dict[int, Entry]:
-        items = b"(UID FLAGS X-GM-LABELS)" if self._labelled else b"(UID FLAGS)"
-        untagged = connection.run("UID", b"FETCH", uids, items, *modifiers)
+        untagged = connection.run("UID", b"FETCH", uids, b"(%s)" % self.items, *modifiers)
         entries: dict[int, Entry] = {}
         last_labels: dict[int, bytes] = {}
         for uid, flags, labels in responses.flag_rows(untagged.get("FETCH", ())):
@@ -62,11 +67,14 @@ class EntryLister:
                 if labels is None:
                     continue
                 last_labels[uid] = labels
-            marks = self._marks.get((flags, labels))
-            if marks is None:
-                marks = self._marks[flags, labels] = self._read_marks(flags, labels)
-            entries[uid] = Entry(str(uid), *marks, uid)
+            entries[uid] = self.entry(uid, flags, labels)
         return entries
+
+    def entry(self, uid: int, flags: bytes, labels: bytes | None) -> Entry:
+        marks = self._marks.get((flags, labels))
+        if marks is None:
+            marks = self._marks[flags, labels] = self._read_marks(flags, labels)
+        return Entry(str(uid), *marks, uid)
 
     def in_sync_order(self, entries: Iterable[Entry]) -> list[Entry]:
         """Newest first, but in All Mail the Inbox and Sent come before the rest."""
@@ -81,7 +89,7 @@ class EntryLister:
         for word in flag_list.split():
             if flag := _FLAGS.get(word.lower()):
                 flags |= flag.value
-            elif not word.startswith(b"\\") and word.lower() not in _HOUSEKEEPING:
+            elif is_tag(word):
                 tags.add(decode_name(word))
         if labels is None or not self._labelled:
             return flags, tuple(sorted(tags)), ()

@@ -36,6 +36,9 @@ class FolderMap:
     """One listing. `prefix` is where the server keeps personal folders, as b"INBOX."."""
 
     def __init__(self, listing: Iterable[Listed], prefix: bytes = b"", labels: bool = False):
+        self.listing = listing = list(listing)
+        self.prefix = prefix
+        self.is_gmail = labels
         usable = {
             INBOX if item.name.upper() == INBOX else item.name: item
             for item in listing
@@ -45,7 +48,7 @@ class FolderMap:
         self.server_names: dict[str, bytes] = {}
         # Of two that would look alike, the more ordinary one keeps its name.
         for raw in sorted(usable, key=lambda raw: (raw != INBOX, _is_odd(usable[raw]), raw)):
-            name = wanted = "INBOX" if raw == INBOX else _shown(usable[raw], prefix)
+            name = wanted = "INBOX" if raw == INBOX else shown_name(usable[raw], prefix)
             copies = 1
             while name in self.server_names:
                 copies += 1
@@ -55,6 +58,8 @@ class FolderMap:
             Folder(name, Role.INBOX if raw == INBOX else _role(usable[raw]))
             for name, raw in self.server_names.items()
         ]
+        # The server's own word, where `folders` also guesses from names.
+        self.declared_roles = {folder.name: folder.role for folder in folders if folder.role}
         # Where the owner hides All Mail from IMAP, the labels are the only way to the mail.
         self.uses_labels = labels and any(folder.role is Role.ALL for folder in folders)
         if self.uses_labels:
@@ -77,7 +82,8 @@ def list_folders(connection: Connection) -> FolderMap:
             item._replace(attributes=item.attributes | known.get(item.name, frozenset()))
             for item in listing
         ]
-    return FolderMap(listing, _inbox_prefix(connection, listing), connection.quirks.labels)
+    nested = any(item.name.upper().startswith(INBOX + (item.delimiter or b"/")) for item in listing)
+    return FolderMap(listing, inbox_prefix(connection) if nested else b"", connection.quirks.labels)
 
 
 def decode_name(raw: bytes) -> str:
@@ -94,6 +100,12 @@ def decode_name(raw: bytes) -> str:
     return "".join("\ufffd" if unicodedata.category(c) == "Cc" else c for c in name)
 
 
+def encode_name(name: str) -> bytes:
+    from imapclient import imap_utf7
+
+    return imap_utf7.encode(name)
+
+
 def _list(connection: Connection) -> list[Listed]:
     untagged = None
     if {"SPECIAL-USE", "LIST-EXTENDED"} <= connection.capabilities:
@@ -103,17 +115,15 @@ def _list(connection: Connection) -> list[Listed]:
     return list(responses.listed_folders(untagged.get("LIST", ())))
 
 
-def _inbox_prefix(connection: Connection, listing: list[Listed]) -> bytes:
-    nested = any(item.name.upper().startswith(INBOX + (item.delimiter or b"/")) for item in listing)
-    if nested:
-        match responses.parsed(connection.ask("NAMESPACE", "NAMESPACE").get("NAMESPACE", ())):
-            case [(((bytes(prefix), bytes(delimiter), *_), *_), *_)]:
-                if prefix.upper() == INBOX + delimiter:
-                    return prefix
+def inbox_prefix(connection: Connection) -> bytes:
+    match responses.parsed(connection.ask("NAMESPACE", "NAMESPACE").get("NAMESPACE", ())):
+        case [(((bytes(prefix), bytes(delimiter), *_), *_), *_)]:
+            if prefix.upper() == INBOX + delimiter:
+                return prefix
     return b""
 
 
-def _shown(item: Listed, prefix: bytes) -> str:
+def shown_name(item: Listed, prefix: bytes) -> str:
     below = item.name.removeprefix(prefix)
     name = decode_name(item.name if below.upper() in (INBOX, b"") else below)
     return name.replace(decode_name(item.delimiter), "/") if item.delimiter else name

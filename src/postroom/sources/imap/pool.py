@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from postroom.sources.imap.errors import Dropped
 MAX_CONNECTIONS = 3
 
 T = TypeVar("T")
+P = TypeVar("P")
 
 
 class Pool:
@@ -42,15 +43,38 @@ class Pool:
             self._check_open(closings)
             raise
 
+    def change(self, prepare: Callable[[Connection], P], act: Callable[[Connection, P], T]) -> T:
+        """Run `act` at most once. `prepare` is repeated as a read is, and must talk to the
+        server: that shows the connection to be alive."""
+        closings = self.closings
+        may_retry = True
+        while True:
+            try:
+                with self.borrowed() as connection:
+                    prepared = prepare(connection)
+                    may_retry = False
+                    with _reset_on_failure(connection):
+                        return act(connection, prepared)
+            except Dropped:
+                self._check_open(closings)
+                if not may_retry:
+                    raise
+                may_retry = False
+
+    def vacate(self, folders: Container[bytes | None]) -> None:
+        """End the spare connections that have one of these open."""
+        with self._changed:
+            for connection in [spare for spare in self._spare if spare.folder in folders]:
+                self._spare.remove(connection)
+                connection.wire.leave()
+
     @contextmanager
     def borrowed(self) -> Iterator[Connection]:
         connection = self.take()
         try:
             yield connection
         except BaseException as error:
-            # Anything but an orderly refusal may have left a response half read.
-            orderly = isinstance(error, PostroomError) and not isinstance(error, Unreachable)
-            self.give_back(connection, reusable=orderly)
+            self.give_back(connection, reusable=_is_orderly(error))
             raise
         self.give_back(connection, reusable=True)
 
@@ -114,3 +138,22 @@ class Pool:
     def _check_open(self, closings: int) -> None:
         if closings != self.closings:
             raise ConnectionFailed("The account was closed while it was in use.")
+
+
+def _is_orderly(error: BaseException) -> bool:
+    """Anything but a refusal may have left a command half sent, or a response half read."""
+    return isinstance(error, PostroomError) and not isinstance(error, Unreachable)
+
+
+@contextmanager
+def _reset_on_failure(connection: Connection) -> Iterator[None]:
+    """A change still queued here must not reach the server after we have looked for its effect."""
+    connection.wire.reset_on_close(True)
+    try:
+        yield
+    except BaseException as error:
+        if not _is_orderly(error):
+            connection.wire.shutdown()  # no LOGOUT: it could complete a half-sent message
+        raise
+    finally:
+        connection.wire.reset_on_close(False)

@@ -26,13 +26,13 @@ def search_text(connection: Connection, text: str, body_only: bool) -> list[int]
 def describe_server(connection: Connection) -> dict[str, Any]:
     return {
         "capabilities": sorted(map(printable, connection.capabilities)),
-        "quota": _quota(connection),
+        "quota": quotas_of(connection),
         "namespaces": _namespaces(connection),
         "server_id": connection.server_id,
     }
 
 
-def _quota(connection: Connection) -> list[dict[str, Any]]:
+def quotas_of(connection: Connection) -> list[dict[str, Any]]:
     """RFC 9208. Storage is given in bytes."""
     quotas = []
     untagged = connection.ask("QUOTA", "GETQUOTAROOT", INBOX)

@@ -19,8 +19,6 @@ from postroom.sources.imap.queries import describe_server, search_text
 from postroom.sources.imap.quirks import Quirks
 from postroom.sources.imap.scan import scan_folder
 
-_MAX_UID = 2**32 - 1
-
 
 class ImapReader:
     def __init__(self, connect: Callable[[], Connection]) -> None:
@@ -53,8 +51,7 @@ class ImapReader:
     def fetch(
         self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
     ) -> Iterator[Fetched]:
-        numbers = (int(text) for text in locators if text.isascii() and text.isdigit())
-        uids = [uid for uid in dict.fromkeys(numbers) if 0 < uid <= _MAX_UID]
+        uids = responses.uids_of(locators)
         server_name = self.folder_map(folder).server_names[folder]
         yield from Download(self.pool, server_name, epoch).messages(uids, extent)
 
@@ -100,6 +97,10 @@ class ImapReader:
                 f"The server has no folder {having}.", hint="list_accounts shows the folders."
             )
         return folders
+
+    def forget_folders(self) -> None:
+        """The next use lists them anew."""
+        self._folder_map = None
 
     def _list_folders(self) -> FolderMap:
         self._folder_map = folders = self.pool.read(list_folders)

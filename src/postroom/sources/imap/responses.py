@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from postroom.model.errors import ProtocolError
@@ -19,10 +20,15 @@ _USUAL_FLAGS = re.compile(rb"\d+ \(UID (\d+) FLAGS \(([^)]*)\)(?: MODSEQ \(\d+\)
 _FLAG_ITEMS = re.compile(
     rb'UID (\d+)|FLAGS \(([^)]*)\)|X-GM-LABELS \(((?:%s|[^")])*)\)' % _QUOTED, re.I | re.DOTALL
 )
+_COPY_ITEMS = re.compile(
+    _FLAG_ITEMS.pattern + rb"|BODY\[([^\]]*)\](?:<\d+>)? (%s|NIL)" % _QUOTED, re.I | re.DOTALL
+)
+_COPYUID = re.compile(rb"(\d+) (\d+(?:[:,]\d+)*) (\d+(?:[:,]\d+)*)")
 _DATE = re.compile(rb" ?(\d+)-(\w{3})-(\d{4}) (\d+):(\d+):(\d+) ([+-])(\d\d)(\d\d)")
 _MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
 # RFC 7162 4 asks for command lines under 8,192 bytes.
 _UID_SET_BYTES = 4000
+_MAX_UID = 2**32 - 1
 
 
 class Listed(NamedTuple):
@@ -61,6 +67,40 @@ def flag_rows(pieces: Iterable[Piece]) -> Iterator[tuple[int, bytes, bytes | Non
         items = {item.lastindex: item[item.lastindex or 0] for item in _FLAG_ITEMS.finditer(line)}
         if 1 in items and 2 in items:
             yield int(items[1]), items[2], items.get(3)
+
+
+def header_rows(pieces: Iterable[Piece]) -> dict[int, dict[str, bytes]]:
+    """By UID, whichever the server sent of "flags", "labels", "fields" and the body's "start".
+
+    The general parser would take the keyword NIL for nothing, and fail at one with a bracket.
+    """
+    rows: dict[int, dict[str, bytes]] = {}
+    for line in _lines(pieces):
+        uid, row = 0, {}
+        for item in _COPY_ITEMS.finditer(line):
+            if item.lastindex == 1:
+                uid = int(item[1])
+            elif item.lastindex in (2, 3):
+                row["flags" if item.lastindex == 2 else "labels"] = item[item.lastindex]
+            elif item[5].startswith(b'"'):
+                row["fields" if item[4] else "start"] = _unquote(item[5])
+        if uid:
+            rows.setdefault(uid, {}).update(row)
+    return rows
+
+
+def copied_uids(untagged: Untagged, most: int) -> Iterator[tuple[str, int, int]]:
+    """The destination's UIDVALIDITY, an old UID and its new one, from COPYUID (RFC 4315 3)."""
+    for line in _lines(untagged.get("COPYUID", ())):
+        if match := _COPYUID.match(line):
+            old, new = (list(islice(_members(match[n]), most + 1)) for n in (2, 3))
+            if len(old) == len(new) <= most:
+                yield from ((match[1].decode(), *pair) for pair in zip(old, new, strict=True))
+
+
+def flag_list(untagged: Untagged, name: str) -> tuple[bytes, ...] | None:
+    lines = list(_lines(untagged.get(name, ())))
+    return tuple(lines[-1].partition(b")")[0].lstrip(b"( ").split()) if lines else None
 
 
 def fetched_items(pieces: Iterable[Piece]) -> dict[int, dict[bytes, Any]]:
@@ -139,6 +179,24 @@ def quote(text: bytes) -> bytes:
     return _quote(text)
 
 
+def internal_date(moment: float | None) -> bytes | None:
+    """Write an INTERNALDATE, if the moment can be one."""
+    try:
+        date = None if moment is None else datetime(1970, 1, 1) + timedelta(seconds=moment)
+    except (ValueError, OverflowError):
+        return None
+    if not date:
+        return None
+    day = b"%02d-%s-%04d" % (date.day, _MONTHS[date.month - 1].title(), date.year)
+    return b'"%s %02d:%02d:%02d +0000"' % (day, date.hour, date.minute, date.second)
+
+
+def uids_of(locators: Iterable[str]) -> list[int]:
+    """Without repeats, or locators that cannot be a UID."""
+    numbers = (int(text) for text in locators if re.fullmatch("[0-9]{1,10}", text))
+    return [uid for uid in dict.fromkeys(numbers) if 0 < uid <= _MAX_UID]
+
+
 def uid_sets(uids: Iterable[int]) -> Iterator[bytes]:
     """Name exactly these UIDs, in as few sets as fit a command each: b"1:5,9"."""
     runs: list[list[int]] = []
@@ -155,6 +213,12 @@ def uid_sets(uids: Iterable[int]) -> Iterator[bytes]:
             text.clear()
     if text:
         yield bytes(text[:-1])
+
+
+def _members(uid_set: bytes) -> Iterator[int]:
+    for run in uid_set.split(b","):
+        ends = [int(end) for end in run.split(b":")]
+        yield from range(min(ends), max(ends) + 1)
 
 
 def _responses(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:

@@ -6,6 +6,7 @@ from postroom.config.settings import Endpoint
 from postroom.model.account import Source
 from postroom.sources.imap.login import Connector
 from postroom.sources.imap.reader import ImapReader
+from postroom.sources.imap.writer import ImapWriter
 
 
 def open_imap(endpoint: Endpoint, user: str, password: Callable[[], str]) -> Source:
@@ -18,4 +19,5 @@ def open_imap(endpoint: Endpoint, user: str, password: Callable[[], str]) -> Sou
         reader=reader,
         email=user if "@" in user else "",
         server=reader,
+        writer=ImapWriter(reader),
     )

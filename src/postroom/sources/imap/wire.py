@@ -2,6 +2,8 @@
 
 import imaplib
 import socket
+import struct
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -17,6 +19,8 @@ from postroom.sources.imap.responses import Untagged, printable
 
 MAX_LINE = 128 << 20  # a SEARCH result of ten million UIDs is one line
 MAX_LITERAL = 1 << 30
+_SEND_BYTES = 1 << 16
+_LINGER = struct.Struct("HH" if sys.platform == "win32" else "ii")
 
 
 class Wire(imaplib.IMAP4):
@@ -94,6 +98,11 @@ class Wire(imaplib.IMAP4):
             self.send((b"DONE\r\n" if self._idle_tag else b"") + b"Z1 LOGOUT\r\n")
         self.shutdown()
 
+    def reset_on_close(self, reset: bool) -> None:
+        """While set, closing the socket, or the death of the process, discards unsent bytes."""
+        with suppress(OSError):
+            self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER.pack(reset, 0))
+
     def interrupt(self) -> None:
         """Make the owner's call fail. The one method that another thread may use."""
         with suppress(OSError):
@@ -149,6 +158,11 @@ class Wire(imaplib.IMAP4):
 
     def shutdown(self) -> None:
         self.sock.close()
+
+    def send(self, data: Any) -> None:
+        # In pieces, or the timeout would limit a whole upload rather than a silence.
+        for start in range(0, len(data), _SEND_BYTES):
+            self.sock.sendall(data[start : start + _SEND_BYTES])
 
     def read(self, size: int) -> bytes:
         if size > MAX_LITERAL:

@@ -1,0 +1,161 @@
+"""`MailWriter` for an IMAP account."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from postroom.model.errors import InvalidArgument, NotFound, ProtocolError, Stale, Unsupported
+from postroom.model.mailbox import Flag, Folder
+from postroom.model.message import Extent
+from postroom.model.writing import Abilities, Bookmark, Content, Marks, Sighting
+from postroom.sources.imap import commands, gmail
+from postroom.sources.imap.connection import Connection, Vocabulary
+from postroom.sources.imap.folder_changes import FolderChanges
+from postroom.sources.imap.marks import words_kept, words_to_add, words_to_remove
+from postroom.sources.imap.responses import uids_of
+from postroom.sources.imap.sightings import Lookout
+
+T = TypeVar("T")
+
+
+class ImapWriter(FolderChanges):
+    """Shares the connections and folder names of the `ImapReader` that it is given."""
+
+    def abilities(self) -> Abilities:
+        return self._pool.read(lambda c: Abilities(c.offers("MOVE"), c.offers("UIDPLUS")))
+
+    def folders(self) -> list[Folder]:
+        return self._reader.folders()
+
+    def look(self, folder: str, epoch: str, locators: Sequence[str]) -> list[Sighting]:
+        return self._lookout(folder).look(epoch, uids_of(locators))
+
+    def bookmark(self, folder: str) -> Bookmark:
+        return self._lookout(folder).bookmark()
+
+    def arrivals(self, folder: str, since: Bookmark, moved: Sequence[str] = ()) -> list[Sighting]:
+        return self._lookout(folder).arrivals(since)
+
+    def content(self, folder: str, epoch: str, locator: str) -> Content:
+        for fetched in self._reader.fetch(folder, epoch, [locator], Extent.WHOLE):
+            if fetched.error:
+                raise ProtocolError(fetched.error)
+            return Content(fetched.raw, fetched.arrived)
+        raise NotFound(f"The message is no longer in {folder}.")
+
+    def mark(
+        self, folder: str, epoch: str, locators: Sequence[str], add: Marks, remove: Marks
+    ) -> None:
+        folders, uids = self._reader.folder_map(folder), uids_of(locators)
+        if (add.labels or remove.labels) and not gmail.is_all_mail(folders, folder):
+            raise Unsupported(f"Mail in {folder} has no labels.")
+        if add.flags & Flag.DELETED and not gmail.may_expunge(folders, folder):
+            raise _unsafe_in_gmail(folder)  # Gmail expunges by itself
+        add = gmail.with_star_as_flag(folders, add)
+        remove = gmail.with_star_as_flag(folders, remove).minus(add)
+
+        def store(connection: Connection, vocabulary: Vocabulary) -> None:
+            # All are spelled before any is sent. Keywords ignore case, so the old ones go
+            # first; labels come before they go, so that a break leaves the mail in view.
+            steps = {
+                b"-FLAGS.SILENT": words_to_remove(remove, vocabulary),
+                b"+FLAGS.SILENT": words_to_add(add, vocabulary),
+                b"+X-GM-LABELS": gmail.label_words(folders, add.labels),
+                b"-X-GM-LABELS": gmail.label_words(folders, remove.labels),
+            }
+            for item, words in steps.items():
+                commands.store(connection, uids, item, words)
+
+        self._in(folder, epoch, store)
+
+    def move(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        return _as_locators(self._transfer(b"MOVE", folder, epoch, uids_of(locators), to)[1])
+
+    def copy(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        folders = self._reader.folder_map(to)
+        # To or from Trash and Spam, Gmail's COPY moves.
+        if folders.is_gmail and not (
+            gmail.is_all_mail(folders, folder) and folders.by_name[to].is_label
+        ):
+            raise Unsupported(f"Gmail cannot keep a second copy of a message in {to}.")
+        return _as_locators(self._transfer(b"COPY", folder, epoch, uids_of(locators), to)[1])
+
+    def append(self, folder: str, content: Content, marks: Marks) -> None:
+        if not content.raw:
+            raise InvalidArgument("The message is empty.")
+        folders = self._reader.folder_map(folder)
+        labels: list[bytes] = []
+        if gmail.is_all_mail(folders, folder):
+            marks = gmail.with_star_as_flag(folders, marks)
+            folder = gmail.label_to_append_to(folders, sorted(marks.labels)) or folder
+            labels = gmail.label_words(folders, marks.labels - {folder})
+        if not gmail.may_expunge(folders, folder):
+            marks = marks.minus(Marks(Flag.DELETED))
+
+        def upload(connection: Connection, vocabulary: Vocabulary) -> None:
+            flags = words_kept(marks, vocabulary)
+            uid = commands.append(connection, folders.server_names[folder], content, flags)
+            if labels:
+                if not uid:
+                    raise ProtocolError(f"The message is in {folder}, but could not be labelled.")
+                connection.run("NOOP")  # lets this session see it
+                commands.store(connection, [uid], b"+X-GM-LABELS", labels)
+
+        self._in(folder, None, upload)
+
+    def remove(self, folder: str, epoch: str, locators: Sequence[str], *, for_good: bool) -> None:
+        folders, uids = self._reader.folder_map(folder), uids_of(locators)
+        if for_good and not self.abilities().erases:
+            raise Unsupported(
+                "The server lacks UIDPLUS, so it cannot erase these messages without also "
+                "erasing all others that are flagged as deleted."
+            )
+        if gmail.may_expunge(folders, folder):
+            self._in(folder, epoch, lambda connection, _: commands.erase(connection, uids))
+        elif gmail.is_all_mail(folders, folder):
+            trash = gmail.trash_of(folders)
+            trash_epoch, trashed = self._transfer(b"MOVE", folder, epoch, uids, trash)
+            if for_good and trashed:
+                self._erase_trashed(trash, trash_epoch, list(trashed.values()))
+        else:
+            raise _unsafe_in_gmail(folder)
+
+    def _erase_trashed(self, trash: str, epoch: str, uids: Sequence[int]) -> None:
+        try:
+            self._in(trash, epoch, lambda connection, _: commands.erase(connection, uids))
+        except (Stale, NotFound) as error:  # which would claim that nothing has changed
+            raise ProtocolError(f"The mail is in {trash}, not erased. {error.message}") from None
+
+    def _transfer(
+        self, verb: bytes, folder: str, epoch: str, uids: Sequence[int], to: str
+    ) -> tuple[str, dict[int, int]]:
+        destination = self._reader.folder_map(to).server_names[to]
+
+        def transfer(connection: Connection, _: object) -> tuple[str, dict[int, int]]:
+            if verb == b"MOVE" and not connection.offers("MOVE"):
+                raise Unsupported("The server has no MOVE command.")
+            return commands.transfer(connection, verb, uids, destination)
+
+        if verb == b"MOVE":
+            return self._in(folder, epoch, transfer)
+        # Mail may be copied out of a read-only folder.
+        source = self._reader.folder_map(folder).server_names[folder]
+        return self._pool.change(lambda connection: connection.examine(source, epoch), transfer)
+
+    def _in(self, folder: str, epoch: str | None, act: Callable[[Connection, Vocabulary], T]) -> T:
+        """Selects afresh, which checks both the epoch and that the connection is alive."""
+        server_name = self._reader.folder_map(folder).server_names[folder]
+        return self._pool.change(lambda connection: connection.select(server_name, epoch), act)
+
+    def _lookout(self, folder: str) -> Lookout:
+        return Lookout(self._pool, self._reader.folder_map(folder), folder)
+
+
+def _as_locators(uids: Mapping[int, int]) -> dict[str, str]:
+    return {str(old): str(new) for old, new in uids.items()}
+
+
+def _unsafe_in_gmail(folder: str) -> Unsupported:
+    return Unsupported(
+        f"Deleting from {folder} could erase the mail everywhere, depending on Gmail's settings.",
+        hint="Move it to Trash instead.",
+    )
