@@ -10,6 +10,7 @@ from postroom.model.mailbox import Folder, Role
 from postroom.sources.local.files import readable, storable
 from postroom.sources.local.reader import LocalFolder, LocalReader
 from postroom.sources.local.sniffing import Kind, foreign_format, kind_of, read_start
+from postroom.sources.maildir import owners
 from postroom.sources.roles import with_roles
 
 _WHAT_OPENS = "Give a Maildir, an mbox, an .eml file, a folder of those, or mbsync's configuration."
@@ -33,6 +34,7 @@ def open_path(path: Path) -> list[Source]:
 
 def _open_directory(path: Path) -> Source:
     from postroom.sources.local.tree import Tree, plain_name
+    from postroom.sources.maildir.writer import MaildirWriter
 
     root = path.resolve()
     tree = Tree(root)
@@ -45,7 +47,9 @@ def _open_directory(path: Path) -> Source:
 
     reader = LocalReader(root, tree.folders, assign_roles)
     name = plain_name(path.name).lstrip(".") or "mail"
-    return Source(first.kind, _key(root), name, reader)
+    why = owners.why_read_only(root)
+    writer = None if why else MaildirWriter(root, reader)
+    return Source(first.kind, _key(root), name, reader, writer=writer, why_read_only=why)
 
 
 def _open_file(path: Path) -> list[Source]:
@@ -86,7 +90,7 @@ def _open_mail_file(path: Path, is_mbox: bool) -> Source:
         yield name, folder
 
     reader = LocalReader(real, find, lambda folders: _searchable(folders, name))
-    return Source(folder.kind, _key(real), name, reader)
+    return Source(folder.kind, _key(real), name, reader, why_read_only=owners.NOT_A_MAILDIR)
 
 
 def _searchable(folders: Iterable[Folder], opened: str) -> list[Folder]:

@@ -71,6 +71,9 @@ class LocalReader:
             raise NotFound(f"There is no folder {name} in {self._root}.", hint="Call sync_mail.")
         return found
 
+    def places(self) -> dict[str, Path]:
+        return {name: folder.path for name, folder in self._list().items()}
+
     def _list(self) -> dict[str, LocalFolder]:
         hint = "Check that its disk is mounted and that it has not been moved."
         try:

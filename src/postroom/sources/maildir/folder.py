@@ -49,7 +49,7 @@ class Maildir:
     ) -> Scan:
         """List the folder, and tell how it differs from what is known."""
         before = known()
-        files = self._list_expecting(before)
+        files = self.list_expecting(before)
         keywords = names.read_keywords(self.path)
         meaning = cache(lambda letters: names.flags_and_tags(letters, keywords))
         uids = find_uids(files)
@@ -75,7 +75,7 @@ class Maildir:
         for _ in range(_MOST_LISTINGS):
             if not moved:
                 return
-            files = self._list_expecting(moved)
+            files = self.list_expecting(moved)
             listed, moved = [locator for locator in moved if locator in files], []
             for locator in listed:
                 if fetched := self._read(files[locator], locator, extent):
@@ -92,7 +92,7 @@ class Maildir:
         likely = names.likely_names(locator, self._delimiters)
         return next((name for name in likely if os.path.exists(f"{self.path}/{name}")), None)
 
-    def _list_expecting(self, expected: Collection[str]) -> dict[str, str]:
+    def list_expecting(self, expected: Collection[str]) -> dict[str, str]:
         """A listing can miss a file that is renamed meanwhile, so absence needs confirming."""
         files = self._list()
         for _ in range(_MOST_LISTINGS - 1):

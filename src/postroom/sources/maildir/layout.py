@@ -102,6 +102,15 @@ def folder_name(parts: tuple[str, ...]) -> str:
     return "/".join(map(decode_utf7, levels)) or INBOX
 
 
+def encode_utf7(name: str) -> str:
+    return re.sub(r"&|[^ -~]+", _shift, name)
+
+
+def _shift(match: re.Match[str]) -> str:
+    raw = b"" if match[0] == "&" else match[0].encode("utf-16-be")
+    return f"&{base64.b64encode(raw, b'+,').rstrip(b'=').decode()}-"
+
+
 def decode_utf7(name: str) -> str:
     """Decode IMAP's modified UTF-7 (RFC 3501 5.1.3). A name like "R&D-team" stays as it is."""
     return _SHIFTED.sub(_unshift, name)

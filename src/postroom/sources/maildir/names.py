@@ -2,8 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from postroom.model.mailbox import Flag
 
@@ -19,6 +20,31 @@ FLAG_LETTERS = {
     "T": Flag.DELETED,
 }
 _KEYWORD_LINE = re.compile(r"^(\d{1,2}) (\S+)", re.MULTILINE)
+
+
+class FileName(NamedTuple):
+    """A message's path within its Maildir, which `str` gives back exactly."""
+
+    part: str  # "cur" or "new"
+    unique: str
+    delimiter: str = ""  # none, if the name has no flags
+    letters: str = ""
+    extension: str = ""
+
+    @classmethod
+    def parse(cls, path: str) -> "FileName":
+        part, _, name = path.partition("/")
+        unique, letters = split_name(name)
+        info = name[len(unique) :]
+        return cls(part, unique, info[:1], letters, info[len(":2,") + len(letters) :])
+
+    def with_letters(self, letters: Iterable[str], usual_delimiter: str) -> "FileName":
+        delimiter = self.delimiter or usual_delimiter
+        return self._replace(delimiter=delimiter, letters="".join(sorted(letters)))
+
+    def __str__(self) -> str:
+        info = f"{self.delimiter}2,{self.letters}{self.extension}" if self.delimiter else ""
+        return f"{self.part}/{self.unique}{info}"
 
 
 def split_name(name: str, delimiters: str = DELIMITERS) -> tuple[str, str]:

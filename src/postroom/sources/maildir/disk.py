@@ -1,0 +1,120 @@
+"""Steps on disk that leave a Maildir whole wherever they are interrupted."""
+
+import contextlib
+import errno
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from postroom.model.errors import ProtocolError
+from postroom.sources.local.files import storable
+
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_LOCK_PATIENCE = 10.0
+_STALE_LOCK_SECONDS = 120  # as Dovecot judges it
+
+
+def write_new(path: Path, chunks: Iterable[bytes], modified_ns: int | None = None) -> None:
+    """A private file, whole and on the disk, or none."""
+    descriptor = os.open(path, _CREATE, 0o600)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            if modified_ns is not None:
+                os.utime(path, ns=(modified_ns, modified_ns))
+            os.fsync(descriptor)
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
+
+
+def rename_to_free(old: Path, new: Path) -> None:
+    if os.path.lexists(new):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(new))
+    os.rename(old, new)
+
+
+def sync_directories(paths: Iterable[Path]) -> None:
+    for path in dict.fromkeys(paths):
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except (FileNotFoundError, PermissionError):  # Windows opens no directory
+            continue
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network disks
+                raise
+        finally:
+            os.close(descriptor)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Dovecot rereads its files only when their time, in whole seconds, has changed."""
+    draft = _draft_of(path)
+    old = path.stat() if path.exists() else None
+    write_new(draft, [content], max(time.time_ns(), old.st_mtime_ns + 10**9 if old else 0))
+    try:
+        if old:
+            os.chmod(draft, old.st_mode & 0o777)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_directories([path.parent])
+
+
+@contextlib.contextmanager
+def dotlock(path: Path) -> Iterator[None]:
+    """Hold `path`.lock, which names its holder as "pid:host" in Dovecot's way."""
+    lock = path.with_name(path.name + ".lock")
+    deadline = time.monotonic() + _LOCK_PATIENCE
+    while not _take(lock):
+        if _is_abandoned(lock):
+            lock.unlink(missing_ok=True)
+        elif time.monotonic() > deadline:
+            raise ProtocolError(f"Another program holds {storable(str(lock))}.", hint="Try again.")
+        else:
+            time.sleep(0.05)
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
+
+
+def _take(lock: Path) -> bool:
+    holder = [f"{os.getpid()}:{socket.gethostname()}".encode()]
+    draft = _draft_of(lock)
+    write_new(draft, holder)
+    try:
+        try:
+            os.link(draft, lock)  # so that the lock never lacks its holder's name
+        except OSError:  # taken, or a disk without links
+            write_new(lock, holder)
+    except FileExistsError:
+        return False
+    finally:
+        draft.unlink()
+    return True
+
+
+def _is_abandoned(lock: Path) -> bool:
+    try:
+        if time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS:
+            return True
+        with lock.open("rb") as file:
+            pid, _, host = file.read(300).decode("ascii", "replace").strip().partition(":")
+        if sys.platform != "win32" and pid.isdigit() and host == socket.gethostname():
+            os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except (OSError, OverflowError):
+        pass
+    return False
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".postroom-{os.urandom(6).hex()}")
