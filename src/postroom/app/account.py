@@ -1,15 +1,18 @@
 """An account with everything that works on it."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from postroom.catalog.catalog import Catalog, get_status
+from postroom.catalog.hiding import is_hidden
 from postroom.catalog.view import Summary, View
+from postroom.config.policy import forbidding_setting
 from postroom.config.settings import AccountSettings, Places
 from postroom.mime.headers import parse_headers
 from postroom.model.account import Source
 from postroom.model.errors import PostroomError, Stale, StorageError, Unreachable, as_postroom_error
 from postroom.model.ids import message_number
+from postroom.model.mailbox import Folder
 from postroom.model.message import Extent
 from postroom.model.reading import Fetched
 from postroom.state.traffic import Traffic
@@ -47,12 +50,21 @@ class Account:
         addresses = (self.email, *(identity.email for identity in self.settings.identities))
         return list(dict.fromkeys(address for address in addresses if address))
 
+    def refusal_of(self, tool_name: str) -> str:
+        """A sentence that names the setting, if one keeps this tool from the account."""
+        cause = forbidding_setting(self.settings, tool_name)
+        return f"{tool_name} is off for account {self.name}: {cause}." if cause else ""
+
+    def hides_folder(self, name: str, folders: Sequence[Folder]) -> bool:
+        """Also for a folder yet to be made. `folders` give the roles: pass hidden ones too."""
+        return is_hidden(name, self.settings.hidden_folders, folders)
+
     @contextlib.contextmanager
     def view(self) -> Iterator[View]:
         """The only way from a tool to the catalog."""
         try:
             with self.catalog.reading() as db:
-                yield View(db)
+                yield View(db, self.settings.hidden_folders)
         except StorageError as fault:
             raise StorageError(fault.message, hint=fault.hint or _REBUILD_HINT) from fault
 

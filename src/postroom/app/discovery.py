@@ -5,10 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from postroom.app.overlap import lies_within
+from postroom.config.policy import combined, has_policy, top_level
 from postroom.config.settings import AccountSettings, Settings
 from postroom.model.account import Source
 from postroom.model.errors import ConfigError, describe
+from postroom.model.folder_names import comparable
 from postroom.sources.paths import open_path
 
 _PASSWORD_SECONDS = 120
@@ -19,8 +23,13 @@ class Found:
     accounts: list[tuple[AccountSettings, Source]] = field(default_factory=list)
     # Why an account could not even be opened, by its name.
     failures: dict[str, str] = field(default_factory=dict)
+    # Everything that hidden accounts are called, without case.
+    hidden_names: set[str] = field(default_factory=set)
 
     def add(self, settings: AccountSettings, source: Source) -> None:
+        if settings.hidden:
+            self.hidden_names |= _names(source, settings)
+            return
         keys = {other.key for _, other in self.accounts}
         if source.key in keys:
             # The same mailbox under other settings needs a catalog of its own.
@@ -33,37 +42,71 @@ class Found:
         self.accounts.append((replace(settings, name=name), source))
 
 
+class _Candidate(NamedTuple):
+    settings: AccountSettings
+    source: Source
+    sections: tuple[AccountSettings, ...]  # all that name it
+
+
 def find_accounts(settings: Settings, config_file: Path, mail_paths: Sequence[Path]) -> Found:
-    """With `mail_paths`, those alone.
+    """With `mail_paths`, those alone. Each is under every section that reaches its mail.
 
     Raises:
         ConfigError: one of `mail_paths` cannot be opened.
     """
     found = Found()
     additions = [each for each in settings.accounts if not (each.imap or each.path)]
+    restricts = any(map(has_policy, settings.accounts))
+    failures: dict[str, str] = {}
+    configured = _configured(settings, config_file, additions, failures)
+    discovers = settings.discover and not mail_paths
+    # Even where they are not opened, they tell which mail a section restricts.
+    discovered = _discovered(additions, failures if discovers else {}, discovers or restricts)
     if mail_paths:
-        for source in {s.key: s for path in mail_paths for s in open_path(path)}.values():
-            found.add(_settings_for(source, additions), source)
-        return found
+        sources = {s.key: s for path in mail_paths for s in open_path(path)}.values()
+        chosen = [_given(source, configured, additions) for source in sources]
+    else:
+        keys = {each.source.key for each in configured}
+        chosen = configured + [d for d in discovered if discovers and d.source.key not in keys]
+        known = chosen + discovered
+        for section in additions:
+            # Where discovery failed, a hidden section may well be a real account's.
+            is_secret = section.hidden and "mbsync" in failures
+            is_used = any(section in c.sections for c in (known if section.hidden else chosen))
+            if not (is_used or is_secret):
+                failures[section.name] = (
+                    f"{config_file}: accounts.{section.name} has neither imap nor path,"
+                    " and no account of that name was found"
+                )
+        found.failures = failures
+    for own, source, sections in chosen:
+        around = [c for c in configured + discovered if lies_within(source, c.source)]
+        others = [top_level(settings), *(section for c in around for section in c.sections)]
+        found.add(combined(own, sections, others), source)
+    return found
+
+
+def _configured(
+    settings: Settings,
+    config_file: Path,
+    additions: Sequence[AccountSettings],
+    failures: dict[str, str],
+) -> list[_Candidate]:
+    candidates = []
     for account in settings.accounts:
         if account.imap:
-            found.add(account, _open_imap(account))
+            source = _open_imap(account)
+            candidates.append(
+                _Candidate(account, source, (account, *_naming(source, additions, account)))
+            )
         elif account.path:
             try:
-                _add_path(found, account, open_path(account.path), additions)
+                candidates += _at_path(account, open_path(account.path), additions)
             except (ConfigError, OSError) as fault:
-                key = f"{config_file}: accounts.{account.name}.path"
-                found.failures[account.name] = f"{key}: {describe(fault)}"
-    if settings.discover:
-        _discover(found, additions)
-    opened = {name.casefold() for own, s in found.accounts for name in (own.name, *_names(s))}
-    for account in additions:
-        if account.name.casefold() not in opened:
-            found.failures[account.name] = (
-                f"{config_file}: accounts.{account.name} has neither imap nor path,"
-                " and no account of that name was found"
-            )
-    return found
+                if not account.hidden:
+                    key = f"{config_file}: accounts.{account.name}.path"
+                    failures[account.name] = f"{key}: {describe(fault)}"
+    return candidates
 
 
 def _open_imap(account: AccountSettings) -> Source:
@@ -88,47 +131,62 @@ def _remembered(find: Callable[[], str]) -> Callable[[], str]:
     return password
 
 
-def _add_path(
-    found: Found,
-    account: AccountSettings,
-    sources: Sequence[Source],
-    additions: Sequence[AccountSettings],
-) -> None:
+def _at_path(
+    account: AccountSettings, sources: Sequence[Source], additions: Sequence[AccountSettings]
+) -> list[_Candidate]:
     if len(sources) == 1:
         source = sources[0]
+        sections = (account, *_naming(source, additions, account))
         # A channel's name still means its account; a file's name never did.
         aliases = (source.name, *source.aliases) if source.mirror else source.aliases
-        found.add(account, replace(source, aliases=tuple(dict.fromkeys(aliases))))
-        return
+        source = replace(source, aliases=tuple(dict.fromkeys(aliases)))
+        return [_Candidate(account, source, sections)]
     # What is set for a path with several accounts holds for each, bar what tells them apart.
     shared = replace(account, email="", aliases=(), identities=())
-    for source in sources:
-        found.add(_settings_for(source, additions, shared), source)
+    return [_candidate(source, additions, shared) for source in sources]
 
 
-def _discover(found: Found, additions: Sequence[AccountSettings]) -> None:
+def _discovered(
+    additions: Sequence[AccountSettings], failures: dict[str, str], wanted: bool
+) -> list[_Candidate]:
+    if not wanted:
+        return []
     from postroom.sources.mbsync.accounts import find_config, open_config
 
     config = find_config()
     try:
         sources = open_config(config) if config else []
     except (ConfigError, OSError) as fault:
-        found.failures["mbsync"] = describe(fault)
-        return
-    configured = {source.key for _, source in found.accounts}
-    for source in sources:
-        if source.key not in configured:
-            found.add(_settings_for(source, additions), source)
+        failures["mbsync"] = describe(fault)
+        return []
+    return [_candidate(source, additions) for source in sources]
 
 
-def _names(source: Source) -> set[str]:
-    return {name.casefold() for name in (source.name, source.email, *source.aliases)}
+def _given(
+    source: Source, configured: Sequence[_Candidate], additions: Sequence[AccountSettings]
+) -> _Candidate:
+    """Mail that is also configured shares that account's catalog, and so its settings."""
+    same = next((each for each in configured if each.source.key == source.key), None)
+    return same._replace(source=source) if same else _candidate(source, additions)
 
 
-def _settings_for(
-    source: Source, additions: Sequence[AccountSettings], default: AccountSettings | None = None
-) -> AccountSettings:
-    for account in additions:
-        if account.name.casefold() in _names(source):
-            return account
-    return replace(default, name=source.name) if default else AccountSettings(source.name)
+def _candidate(
+    source: Source, additions: Sequence[AccountSettings], shared: AccountSettings | None = None
+) -> _Candidate:
+    naming = _naming(source, additions)
+    own = naming[0] if naming else replace(shared or AccountSettings(""), name=source.name)
+    return _Candidate(own, source, (*naming, shared) if shared else naming)
+
+
+def _naming(
+    source: Source, additions: Sequence[AccountSettings], own: AccountSettings | None = None
+) -> tuple[AccountSettings, ...]:
+    names = _names(source, own)
+    return tuple(section for section in additions if comparable(section.name) in names)
+
+
+def _names(source: Source, own: AccountSettings | None) -> set[str]:
+    names = [source.name, source.email, *source.aliases]
+    if own:
+        names += [own.name, own.email, *own.aliases]
+    return {comparable(name) for name in names if name}

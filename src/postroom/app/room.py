@@ -1,20 +1,25 @@
 """Everything that one process has open."""
 
+import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from postroom.app.account import Account
 from postroom.app.discovery import find_accounts
-from postroom.config.loading import load_settings
+from postroom.config.loading import is_blank, parse_settings, read_config
 from postroom.config.places import find_places
-from postroom.config.settings import Places
-from postroom.model.errors import Ambiguous, ConfigError, NotFound
+from postroom.config.policy import without_policy
+from postroom.config.settings import AccountSettings, Places
+from postroom.model.account import Source
+from postroom.model.errors import Ambiguous, ConfigError, NotFound, PermissionDenied
 from postroom.model.folder_names import comparable
 from postroom.state.state import open_state
 from postroom.system.processes import end_running_commands
 
+OWNER_ONLY = "Only the owner can change that, in postroom's configuration."
 _CLOSING_SECONDS = 1.0
 
 
@@ -27,16 +32,64 @@ class Postroom:
         places: Places | None = None,
     ) -> None:
         self.places = places or find_places(config_file)
-        self.settings = load_settings(self.places.config_file, required=config_file is not None)
         self.state = open_state(self.places.state_dir)
-        found = find_accounts(self.settings, self.places.config_file, mail_paths)
-        self.accounts = [
-            Account(settings, source, self.places, self.state)
-            for settings, source in found.accounts
-        ]
-        self.failures = found.failures
+        self.accounts: list[Account] = []
         self.is_watching = False
         self.read_only = False
+        # Why the configuration, as it is now, cannot be used. Nothing is allowed meanwhile.
+        self.config_error: ConfigError | None = None
+        self._mail_paths = mail_paths
+        self._refreshing = threading.Lock()
+        self._load(read_config(self.places.config_file, required=config_file is not None))
+
+    def refresh(self) -> None:
+        """Follow the configuration file, or set `config_error`."""
+        path = self.places.config_file
+        with self._refreshing:
+            try:
+                had_settings = not is_blank(self._config_bytes, path)
+                data = read_config(path, required=had_settings)
+                if data != self._config_bytes:
+                    if had_settings and is_blank(data, path):
+                        raise ConfigError(
+                            f"{path}: has become empty.",
+                            hint="To do without settings, leave a # comment in it.",
+                        )
+                    self._load(data)
+            except ConfigError as error:
+                self.config_error = error
+            else:
+                self.config_error = None
+
+    def _load(self, data: bytes) -> None:
+        settings = parse_settings(data, self.places.config_file)
+        found = find_accounts(settings, self.places.config_file, self._mail_paths)
+        before = self.accounts
+        self.accounts = [self._kept_or_opened(own, source) for own, source in found.accounts]
+        self.settings, self.failures = settings, found.failures
+        self.hidden_names = found.hidden_names
+        self._config_bytes = data
+        dropped = [account for account in before if account not in self.accounts]
+        for account in dropped:
+            account.scheduler.stop()
+        _finish(dropped)
+        for account in self.accounts:
+            if self.is_watching and account not in before:
+                account.scheduler.watch()
+
+    def _kept_or_opened(self, settings: AccountSettings, source: Source) -> Account:
+        for account in self.accounts:
+            is_same = without_policy(account.settings) == without_policy(settings)
+            if is_same and account.source.key == source.key:
+                account.settings = settings
+                account.target = replace(account.target, settings=settings)
+                return account
+        return Account(settings, source, self.places, self.state)
+
+    @property
+    def visibility(self) -> str:
+        """Changes with what is hidden, which ends the listings that were frozen before."""
+        return repr([(each.name, each.settings.hidden_folders) for each in self.accounts])
 
     def account(self, name: str) -> Account:
         """By its whole name, address or alias, in any case."""
@@ -56,14 +109,24 @@ class Postroom:
             raise Ambiguous(f"{name!r} fits several accounts.", hint=f"Use one of: {names}.")
         raise NotFound(f"No account is called {name!r}.", hint=f"list_accounts shows: {names}.")
 
-    def chosen(self, name: str | None) -> list[Account]:
-        """The account of this name, or all."""
+    def chosen(self, name: str | None, tool: str = "") -> list[Account]:
+        """The account of this name, or all that `tool` may use."""
         if not self.accounts:
             raise ConfigError(
                 "; ".join(self.failures.values()) or "No mail account is set up.",
                 hint=f"The owner can add one to {self.places.config_file}, or use --mail PATH.",
             )
-        return [self.account(name)] if name else self.accounts
+        accounts = [self.account(name)] if name else self.accounts
+        allowed = [each for each in accounts if not (tool and each.refusal_of(tool))]
+        if not allowed:
+            raise PermissionDenied(accounts[0].refusal_of(tool), hint=OWNER_ONLY)
+        return allowed
+
+    def left_out(self, name: str | None, tool: str) -> list[str]:
+        """Clauses on the accounts that `chosen` lacks."""
+        gaps = [f"account {failed}: {cause}" for failed, cause in self.unopened(name).items()]
+        refusals = [each.refusal_of(tool) for each in self.accounts if tool and not name]
+        return gaps + [refusal.rstrip(".") for refusal in refusals if refusal]
 
     def unopened(self, name: str | None) -> dict[str, str]:
         """Why `chosen` lacks some accounts, by their names."""
@@ -79,10 +142,7 @@ class Postroom:
         for account in self.accounts:
             account.scheduler.stop()
         end_running_commands()
-        deadline = time.monotonic() + _CLOSING_SECONDS
-        for account in self.accounts:
-            account.scheduler.join(deadline)
-            account.catalog.close()
+        _finish(self.accounts)
         self.state.close()
 
     def __enter__(self) -> Self:
@@ -90,3 +150,10 @@ class Postroom:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _finish(stopped: Sequence[Account]) -> None:
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    for account in stopped:
+        account.scheduler.join(deadline)
+        account.catalog.close()

@@ -1,24 +1,71 @@
 """Which of an account's folders a read may see. Every query is built on this."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from postroom.catalog.folders import StoredFolder
-from postroom.model.folder_names import discarded, folders_named, role_named
+from postroom.catalog.hiding import discreet, hidden_names
+from postroom.model.folder_names import comparable, discarded, folders_named, role_named
 from postroom.model.mailbox import Flag, Role
 
 ANYWHERE = "anywhere"
+# These show mail that is filed elsewhere.
+_OVERVIEWS = (Role.ALL, Role.FLAGGED, Role.IMPORTANT)
 
 
 def sql_list(numbers: Iterable[int]) -> str:
     return f"({', '.join(map(str, sorted(numbers)))})"
 
 
+def _has_no_copy_in(folder_ids: Iterable[int]) -> str:
+    return (
+        "NOT EXISTS(SELECT 1 FROM placements h"
+        f" WHERE h.message = @.message AND +h.folder IN {sql_list(folder_ids)})"
+    )
+
+
 class Scope:
-    def __init__(self, stored: Mapping[str, StoredFolder]) -> None:
-        self.stored = stored
-        self.folders = [each.folder for each in stored.values()]
-        self.names = {each.id: name for name, each in stored.items()}
+    """`stored`, `folders` and `names` hold the visible folders only."""
+
+    def __init__(
+        self, stored: Mapping[str, StoredFolder], hidden_folders: Sequence[str] = ()
+    ) -> None:
+        # Hidden ones too: a hidden All Mail still holds what its labels show.
+        self.by_id = {each.id: each for each in stored.values()}
+        self.all_folders = tuple(each.folder for each in stored.values())
+        unseen = hidden_names(tuple(hidden_folders), self.all_folders) if hidden_folders else ()
+        self.hidden = frozenset(stored[name].id for name in unseen)
+        self.stored = {name: each for name, each in stored.items() if name not in unseen}
+        self.folders = [each.folder for each in self.stored.values()]
+        self.names = {each.id: name for name, each in self.stored.items()}
         self.discarded = frozenset(stored[folder.name].id for folder in discarded(self.folders))
+        self._unmentionable = (*hidden_folders, *unseen)
+        # Overviews that are held back whole, until it is known what the hidden folders hold.
+        self.withheld: frozenset[int] = frozenset()
+        self._hiding = self._hiding_tests() if self.hidden else ""
+
+    def _hiding_tests(self) -> str:
+        """SQL that a placement `@` of a visible folder must also pass."""
+        hidden = [self.by_id[i] for i in self.hidden if self.by_id[i].folder.role != Role.ALL]
+        labels = [each.id for each in hidden if each.folder.is_label]
+        real = [each for each in hidden if not each.folder.is_label]
+        overviews = [each.id for each in self.stored.values() if each.folder.role in _OVERVIEWS]
+        has_labels = any(folder.is_label for folder in self.all_folders)
+        if not has_labels and any(each.progress.pending != 0 for each in real):
+            self.withheld = frozenset(overviews)
+        tests = [_has_no_copy_in(labels)] if labels else []
+        if real and has_labels:
+            tests.append(f"@.home NOT IN {sql_list(each.id for each in real)}")
+        if real and overviews:
+            unshared = _has_no_copy_in(each.id for each in real)
+            tests.append(f"(@.folder NOT IN {sql_list(overviews)} OR {unshared})")
+        return "".join(f" AND {test}" for test in tests)
+
+    def discreet(self, cause: str) -> str:
+        return discreet(cause, self._unmentionable)
+
+    def label_ids(self, name: str) -> list[int]:
+        labels = (each for each in self.stored.values() if each.folder.is_label)
+        return [each.id for each in labels if comparable(each.name) == comparable(name)]
 
     def folder_ids(self, pattern: str) -> Set[int]:
         if pattern.casefold() == ANYWHERE:
@@ -33,7 +80,8 @@ class Scope:
 
     def allows(self, placement: str, left_out: Set[int] = frozenset()) -> str:
         """SQL: the placement with this alias counts."""
-        return f"{placement}.folder NOT IN {sql_list(left_out)}"
+        unseen = sql_list({*left_out, *self.hidden, *self.withheld})
+        return f"{placement}.folder NOT IN {unseen}{self._hiding.replace('@', placement)}"
 
     def any_placement(self, message: str, test: str = "1", left_out: Set[int] = frozenset()) -> str:
         """SQL: some placement of `message` passes `test`, in which it is called `@`."""

@@ -119,10 +119,10 @@ class Selection:
             case In():
                 return self._folder_test(query.folder, binds)
             case Labelled():
-                tagged = self._test(Tagged(query.label), binds)
+                tagged = self._keyword_test(query.label)
                 return f"({self._folder_test(query.label, binds)} OR {tagged})"
             case Tagged():
-                return self._flag_test(f"@.tags != '' AND has_tag(@.tags, {self._bind(query.tag)})")
+                return self._tag_test(query.tag)
             case Is(Mark.DRAFT):
                 drafts = sql_list(self._scope.folder_ids("drafts"))
                 return self._flag_test(f"{_FLAG_TESTS[Mark.DRAFT]} OR @.folder IN {drafts}")
@@ -146,6 +146,16 @@ class Selection:
             hits = self._bind(json.dumps(list(self._server_hits[term])))
             found += f" UNION SELECT value FROM json_each({hits})"
         return f"(+p.message IN ({found}))"
+
+    def _keyword_test(self, tag: str) -> str:
+        return self._flag_test(f"@.tags != '' AND has_tag(@.tags, {self._bind(tag)})")
+
+    def _tag_test(self, tag: str) -> str:
+        test = self._keyword_test(tag)
+        if labels := self._scope.label_ids(tag):
+            labelled = self._scope.any_placement("p.message", f"@.folder IN {sql_list(labels)}")
+            return f"({test} OR {labelled})"
+        return test
 
     def _folder_test(self, name: str, binds: bool) -> str:
         test = f"@.folder IN {sql_list(self._scope.folder_ids(name))}"

@@ -66,9 +66,9 @@ class Summary(NamedTuple):
 
 
 class View:
-    def __init__(self, db: Transaction) -> None:
+    def __init__(self, db: Transaction, hidden_folders: Sequence[str] = ()) -> None:
         self.db = db
-        self.scope = Scope(folders.load(db))
+        self.scope = Scope(folders.load(db), hidden_folders)
         self._visible = self.scope.any_placement("seq")
 
     def count(self, selection: Selection) -> int:
@@ -130,8 +130,9 @@ class View:
         )
 
     def by_uid(self, folder_id: int, uid: int) -> list[int]:
+        there = f"folder = ? AND uid = ? AND {self.scope.allows('p')}"
         return self._messages(
-            "seq IN (SELECT message FROM placements WHERE folder = ? AND uid = ?)", folder_id, uid
+            f"seq IN (SELECT message FROM placements p WHERE {there})", folder_id, uid
         )
 
     def thread(self, thread: int) -> list[int]:
@@ -149,8 +150,9 @@ class View:
     def usual_senders(self, folder_ids: Iterable[int]) -> list[str]:
         """The addresses that wrote at least a tenth of the newest mail in these folders."""
         senders = self.db.column(
-            "SELECT sender FROM placements CROSS JOIN messages ON seq = message"
-            f" WHERE folder IN {sql_list(folder_ids)} ORDER BY message DESC LIMIT 500"
+            "SELECT sender FROM placements p CROSS JOIN messages ON seq = message"
+            f" WHERE folder IN {sql_list(folder_ids)} AND {self.scope.allows('p')}"
+            " ORDER BY message DESC LIMIT 500"
         )
         return sorted(s for s in set(senders) if s and 10 * senders.count(s) >= len(senders))
 
@@ -186,7 +188,7 @@ class View:
 
     def _placements(self, wanted: tuple[str]) -> dict[int, list[Placement]]:
         scope = self.scope
-        by_id = {folder.id: folder for folder in scope.stored.values()}
+        by_id = scope.by_id
         placed: dict[int, list[Placement]] = {}
         for seq, folder, home, locator, uid, flags, tags in self.db.rows(
             "SELECT message, folder, home, locator, uid, flags, tags FROM placements p"

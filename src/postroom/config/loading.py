@@ -19,12 +19,19 @@ def load_settings(path: Path, *, required: bool) -> Settings:
     Raises:
         ConfigError: names the file and the key or line, and quotes no value.
     """
-    text = _decode(_read(path, required), path)
-    settings: Settings = CONFIG.read(_parse(text, path), Spot(path))
+    return parse_settings(read_config(path, required), path)
+
+
+def parse_settings(data: bytes, path: Path) -> Settings:
+    settings: Settings = CONFIG.read(_parse(_decode(data, path), path), Spot(path))
     return settings
 
 
-def _read(path: Path, required: bool) -> bytes:
+def is_blank(data: bytes, path: Path) -> bool:
+    return not _decode(data, path).strip()
+
+
+def read_config(path: Path, required: bool) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

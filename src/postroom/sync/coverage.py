@@ -7,6 +7,7 @@ from postroom.catalog.catalog import get_status
 from postroom.catalog.folders import StoredFolder
 from postroom.catalog.view import View
 from postroom.model.errors import PostroomError
+from postroom.model.mailbox import Role
 from postroom.sync.target import Target
 
 _MOST_NAMED = 3
@@ -19,6 +20,8 @@ def homes_of(view: View, folder_ids: Set[int] | None) -> list[StoredFolder]:
     chosen = [each for each in stored if folder_ids is None or each.id in folder_ids]
     if any(each.folder.is_label for each in chosen):
         chosen += [e for e in stored if e.id not in view.scope.discarded and e not in chosen]
+        hidden = [view.scope.by_id[folder_id] for folder_id in view.scope.hidden]
+        chosen += [each for each in hidden if each.folder.role == Role.ALL]
     return [each for each in chosen if not each.folder.is_label]
 
 
@@ -28,7 +31,7 @@ def unsynced(view: View, folder_ids: Set[int] | None) -> list[StoredFolder]:
 
 def account_problem(view: View, error: PostroomError | None) -> str:
     """Why the last sync failed, in any process."""
-    return get_status(view.db, "problem") or (error.message if error else "")
+    return view.scope.discreet(get_status(view.db, "problem") or (error.message if error else ""))
 
 
 def missing_mail(
@@ -47,17 +50,20 @@ def missing_mail(
         pending = sum(each.progress.pending or 0 for each in behind)
         unlisted = any(each.progress.pending is None for each in behind)
         amount = f"{'at least ' * unlisted}{pending} messages" if pending else "mail"
-        gaps.append(f"still syncing, newest first; {amount} in {_names(behind)} not indexed yet")
+        where = _names(view, behind)
+        gaps.append(f"still syncing, newest first; {amount} in {where} not indexed yet")
     elif get_status(view.db, "exclusions") is None:
         gaps.append("its first sync has only begun")
     elif checking:
         gaps.append("still looking for changes since the last sync")
+    if withheld := [each for each in homes if each.id in view.scope.withheld]:
+        gaps.append(f"{_names(view, withheld)}: left out until the account is fully synced")
     for field in ("problem", "gap"):
         affected: dict[str, list[StoredFolder]] = {}
         for each in homes:
-            if cause := getattr(each.progress, field):
+            if cause := view.scope.discreet(getattr(each.progress, field)):
                 affected.setdefault(cause.rstrip("."), []).append(each)
-        gaps += [f"{_names(each)}: {cause}" for cause, each in affected.items()][:_MOST_NAMED]
+        gaps += [f"{_names(view, each)}: {why}" for why, each in affected.items()][:_MOST_NAMED]
         if len(affected) > _MOST_NAMED:
             gaps.append("more folders are affected, which list_accounts shows")
     return gaps
@@ -75,7 +81,9 @@ def missing_text(target: Target, view: View, folder_ids: Set[int], asked_server:
     return [f"the text of {count} messages is not cached ({cause}), so {outcome}"]
 
 
-def _names(folders: Sequence[StoredFolder]) -> str:
+def _names(view: View, folders: Sequence[StoredFolder]) -> str:
+    if any(each.id in view.scope.hidden for each in folders):
+        return "its folders"
     names = ", ".join(each.name for each in folders[:_MOST_NAMED])
     more = len(folders) - _MOST_NAMED
     return f"{names} and {more} more folders" if more > 0 else names

@@ -3,9 +3,18 @@
 from typing import Annotated
 
 from postroom.app.account import Account
+from postroom.app.room import Postroom
+from postroom.app.searches import visible_searches
 from postroom.catalog.counts import folder_sizes
 from postroom.catalog.view import View
-from postroom.model.errors import PostroomError, as_postroom_error
+from postroom.config.policy import setting_name
+from postroom.model.errors import (
+    PostroomError,
+    StorageError,
+    as_postroom_error,
+    describe,
+    with_message,
+)
 from postroom.model.mailbox import Role
 from postroom.sync.coverage import account_problem
 from postroom.tools.declaration import Call, Effect, Json, tool
@@ -13,6 +22,7 @@ from postroom.tools.results import BUDGET, clipped, error_result, size_of, withi
 from postroom.tools.survey import Survey
 
 _ROLE_ORDER = {role: place for place, role in enumerate(Role)}
+_SEARCHES_BUDGET = 8000
 
 
 @tool(Effect.READ)
@@ -28,6 +38,9 @@ def list_accounts(
     `role`, `total`, `unread`, and `problem` if it cannot be synced). An account that cannot be
     opened or reached has `problem` or `error`. `check` adds an IMAP server's capabilities,
     quota, namespaces and ID.
+
+    `can` holds those of `read`, `flag`, `move`, `delete` and `purge` that the account allows.
+    Where it cannot be changed, `read_only` says why. `saved_searches` lists `name` and `query`.
     """
     room = call.room
     failed = [
@@ -40,12 +53,13 @@ def list_accounts(
         return {"total": len(failed), "items": failed, "incomplete": advice}
     survey = Survey(call, account)
     with survey.views() as views:
-        items = {each: _show(each, view) for each, view in views.items()}
+        items = {each: _show(room, each, view) for each, view in views.items()}
         for each, view in views.items():
             survey.note_missing_mail(each, view)
     for each, item in items.items() if check else ():
         item.update(_check(each))
-    budget = BUDGET - size_of([failed, *(item | {"folders": ()} for item in items.values())])
+    searches = _saved_searches(survey)
+    budget = BUDGET - size_of([failed, searches, *(i | {"folders": ()} for i in items.values())])
     for done, item in enumerate(sorted(items.values(), key=lambda item: len(item["folders"]))):
         folders = item["folders"][offset:]
         item["folders"] = within_budget(folders, budget // (len(items) - done))
@@ -54,13 +68,52 @@ def list_accounts(
             item["next_offset"] = offset + len(item["folders"])
             survey.gaps.append("folders were cut: call again with account and offset=next_offset")
     listed = [*items.values(), *failed]
-    return {"total": len(listed), "items": listed, "incomplete": survey.incomplete}
+    return {
+        "total": len(listed),
+        "items": listed,
+        "saved_searches": searches,
+        "incomplete": survey.incomplete,
+    }
 
 
-def _show(account: Account, view: View) -> Json:
-    sizes = folder_sizes(view)
+def _saved_searches(survey: Survey) -> list[Json]:
+    try:
+        saved = visible_searches(survey.room).values()
+    except StorageError as fault:
+        survey.gaps.append(f"saved searches are not shown: {describe(fault)}")
+        return []
+    shown = within_budget(
+        ({"name": each.name, "query": clipped(each.query, 500)} for each in saved), _SEARCHES_BUDGET
+    )
+    if len(shown) < len(saved):
+        survey.gaps.append(f"{len(saved) - len(shown)} more saved searches are not shown")
+    return shown
+
+
+def _why_read_only(room: Postroom, account: Account) -> str:
+    if account.settings.read_only:
+        return f"{setting_name(account.settings, 'read_only')} is set"
+    if account.source.writer is None:
+        return account.source.why_read_only or f"{account.source.kind} cannot be changed"
+    return "the server was started with --read-only" if room.read_only else ""
+
+
+def _changes_allowed(account: Account) -> list[str]:
+    settings, updates = account.settings, not account.refusal_of("update_mail")
+    allowed = {
+        "flag": updates,
+        "move": updates and settings.allow_move,
+        "delete": updates and settings.allow_delete,
+        "purge": settings.allow_purge and not account.refusal_of("purge_mail"),
+    }
+    return [change for change, is_allowed in allowed.items() if is_allowed]
+
+
+def _show(room: Postroom, account: Account, view: View) -> Json:
+    scope, sizes = view.scope, folder_sizes(view)
+    why_read_only = _why_read_only(room, account)
     folders = sorted(
-        view.scope.stored.values(),
+        scope.stored.values(),
         key=lambda each: _ROLE_ORDER[each.folder.role] if each.folder.role else len(Role),
     )
     return {
@@ -69,16 +122,21 @@ def _show(account: Account, view: View) -> Json:
         "email": account.email,
         "identities": account.addresses,
         "aliases": account.aliases,
-        "can": ["read"],
+        "can": ["read"] if why_read_only else ["read", *_changes_allowed(account)],
+        "read_only": why_read_only,
         "problem": clipped(account_problem(view, account.scheduler.error), 500),
-        "excluded_folders": account.settings.exclude_folders,
+        "excluded_folders": [
+            name
+            for name in account.settings.exclude_folders
+            if not account.hides_folder(name, scope.all_folders)
+        ],
         "folders": [
             {
                 "name": each.name,
                 "role": each.folder.role,
                 "total": sizes.get(each.id, (0, 0))[0],
                 "unread": sizes.get(each.id, (0, 0))[1],
-                "problem": clipped(each.progress.problem or each.progress.gap, 200),
+                "problem": clipped(scope.discreet(each.progress.problem or each.progress.gap), 200),
             }
             for each in folders
         ],
@@ -91,5 +149,8 @@ def _check(account: Account) -> Json:
             return account.source.server.describe()
         account.source.reader.folders()
     except (PostroomError, OSError) as fault:
-        return error_result(as_postroom_error(fault), "Check the account's settings.")
+        error = as_postroom_error(fault)
+        with account.view() as view:
+            error = with_message(error, view.scope.discreet(error.message))
+        return error_result(error, "Check the account's settings.")
     return {}

@@ -31,7 +31,8 @@ def count_mail(
     inquiry = Inquiry(call, query, account)
     with inquiry.parts() as parts:
         counts = [count(part.view, part.selection, by) for part in parts]
-    cursors = Cursors(call.room.places.cache_dir, "count", query.strip(), account, by)
+    room = call.room
+    cursors = Cursors(room.places.cache_dir, "count", query.strip(), account, by, room.visibility)
     listing = FrozenListing(cursors, cursor, lambda: _groups(counts, by))
     items = within_budget(
         {"key": clipped(key, 320), "count": total, "unread": unread}

@@ -7,10 +7,15 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, TypeVar
 
-from postroom.app.room import Postroom
+from postroom.app.account import Account
+from postroom.app.room import OWNER_ONLY, Postroom
+from postroom.config.policy import forbidding_setting, top_level
+from postroom.model.errors import PermissionDenied, PostroomError, Unsupported
 from postroom.tools.arguments import Parameter, parameters_of
 
 Json = dict[str, Any]
+# Why an account cannot use a tool, if it cannot.
+Refusal = Callable[[Account], PostroomError | None]
 
 
 class Effect(Enum):
@@ -31,16 +36,41 @@ class Call:
     cancelled: threading.Event = field(default_factory=threading.Event)
     # Shown after the result, as (type, bytes).
     images: list[tuple[str, bytes]] = field(default_factory=list)
+    tool: str = ""  # set by the dispatcher
 
 
 @dataclass(frozen=True)
 class Tool:
     function: Callable[..., Json]
     effect: Effect
-    is_usable: Callable[[Postroom], bool]
+    refusal: Refusal
 
     def is_offered(self, room: Postroom) -> bool:
-        return self.is_usable(room) and (self.effect is Effect.READ or not room.read_only)
+        if room.config_error and self.effect is not Effect.READ:
+            return False
+        return self.refusal_in(room) is None
+
+    def refusal_in(self, room: Postroom) -> PostroomError | None:
+        """Why no account can use it, if none can."""
+        if room.read_only and self.effect is not Effect.READ:
+            return PermissionDenied(
+                f"{self.name} is off: the server was started with --read-only.",
+                hint="Only the owner can start it otherwise.",
+            )
+        if cause := forbidding_setting(top_level(room.settings), self.name):
+            return PermissionDenied(f"{self.name} is off: {cause}.", hint=OWNER_ONLY)
+        errors = []
+        for account in room.accounts:
+            denial = account.refusal_of(self.name)
+            error = PermissionDenied(denial, hint=OWNER_ONLY) if denial else self.refusal(account)
+            if error is None:
+                return None
+            errors.append(error)
+        if errors:
+            return next((e for e in errors if isinstance(e, PermissionDenied)), errors[0])
+        if self.effect is Effect.READ:
+            return None
+        return Unsupported(f"No account is open for {self.name}.", hint="list_accounts says why.")
 
     @property
     def name(self) -> str:
@@ -77,10 +107,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Json])
 
 
 def tool(
-    effect: Effect, usable: Callable[[Postroom], bool] = lambda room: True
+    effect: Effect, refusal: Refusal = lambda account: None
 ) -> Callable[[_Function], _Function]:
     def declare(function: _Function) -> _Function:
-        DECLARED[function.__name__] = Tool(function, effect, usable)
+        DECLARED[function.__name__] = Tool(function, effect, refusal)
         return function
 
     return declare

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from postroom.app.room import Postroom
-from postroom.model.errors import InvalidArgument, PostroomError, Unsupported, as_postroom_error
+from postroom.model.errors import InvalidArgument, PostroomError, as_postroom_error, with_message
 from postroom.tools import accounts, counting, manual, reading, searching, syncing, threads
 from postroom.tools.arguments import check_arguments, did_you_mean
 from postroom.tools.declaration import DECLARED, Call, Json, Tool
@@ -20,11 +20,15 @@ def all_tools() -> list[Tool]:
 
 
 def offered_tools(room: Postroom) -> list[Tool]:
+    room.refresh()
     return [tool for tool in all_tools() if tool.is_offered(room)]
 
 
 def run_tool(call: Call, name: str, arguments: Mapping[str, Any]) -> Json:
     """Raises: PostroomError."""
+    call.room.refresh()
+    if error := call.room.config_error:
+        raise with_message(error, f"{error.message} Nothing is allowed until that is mended.")
     tool = DECLARED.get(name)
     if tool is None:
         names = [tool.name for tool in offered_tools(call.room)]
@@ -32,8 +36,9 @@ def run_tool(call: Call, name: str, arguments: Mapping[str, Any]) -> Json:
             f"There is no tool {name[:60]!r}.{did_you_mean(name, names)}",
             hint=f"The tools are: {', '.join(names)}.",
         )
-    if not tool.is_offered(call.room):
-        raise Unsupported(f"No account can use {name}.", hint="list_accounts shows what each can.")
+    if refusal := tool.refusal_in(call.room):
+        raise refusal
+    call.tool = name
     result: Json = pruned(tool.function(call, **check_arguments(tool.parameters, arguments)))
     return result
 

@@ -6,13 +6,15 @@ from functools import partial
 from typing import NamedTuple
 
 from postroom.app.account import Account
+from postroom.app.searches import visible_searches
 from postroom.catalog.selection import Selection, ServerHits
 from postroom.catalog.view import View
-from postroom.model.errors import InvalidArgument, NotFound
-from postroom.model.folder_names import is_glob, role_named
-from postroom.model.query import And, Field, In, InAccount, Me, Or, Query, Saved, Term, Text
-from postroom.query.parser import parse_query
+from postroom.model.errors import InvalidArgument, LimitExceeded, NotFound
+from postroom.model.folder_names import comparable, is_glob, role_named
+from postroom.model.query import And, Field, In, InAccount, Me, Not, Or, Query, Saved, Term, Text
+from postroom.query.parser import MAX_CHARACTERS, MAX_DEPTH, MAX_TERMS, parse_query
 from postroom.query.tree import body_terms, conjuncts, rewrite, terms
+from postroom.state.saved_searches import SavedSearch
 from postroom.sync import coverage
 from postroom.sync.layout import Layout
 from postroom.sync.server_search import ServerSearch
@@ -22,6 +24,8 @@ from postroom.tools.survey import Survey
 
 _SERVER_PATIENCE = 8.0
 _MOST_SERVER_TERMS = 6
+# What the parser allows: each pair of parentheses can hold an And, an Or and a Not.
+_DEEPEST = 3 * (MAX_DEPTH + 1)
 
 
 class Part(NamedTuple):
@@ -32,9 +36,50 @@ class Part(NamedTuple):
     selection: Selection
 
 
+def expanded(query: Query | str, saved: Mapping[str, SavedSearch]) -> Query:
+    """With each `saved:` replaced by its query, and no larger than a typed one may be.
+
+    Raises:
+        NotFound, InvalidArgument, LimitExceeded: for an unknown name, a cycle, and its size.
+    """
+    term_count = characters = 0
+
+    def expand(part: Query, within: tuple[str, ...], depth: int) -> Query:
+        nonlocal term_count, characters
+        term_count += not isinstance(part, And | Or | Not)
+        if term_count > MAX_TERMS or characters > MAX_CHARACTERS or depth > _DEEPEST:
+            raise LimitExceeded(
+                "With its saved searches written out, the query is too large.",
+                hint=f"The limits are {MAX_TERMS} terms and {MAX_CHARACTERS:,} characters.",
+            )
+        if isinstance(part, And | Or):
+            return type(part)(tuple(expand(each, within, depth + 1) for each in part.terms))
+        if isinstance(part, Not):
+            inner = expand(part.term, within, depth + 1)
+            return inner.term if isinstance(inner, Not) else Not(inner)
+        if not isinstance(part, Saved):
+            return part
+        search = saved.get(comparable(part.name))
+        if search is None:
+            names = [each.name for each in saved.values()]
+            raise NotFound(
+                f"No saved search is called {part.name!r}.{did_you_mean(part.name, names)}",
+                hint="list_accounts shows the saved searches.",
+            )
+        if search.name in within:
+            circle = " -> ".join((*within, search.name))
+            raise InvalidArgument(f"A saved search cannot use itself: {circle}.")
+        characters += len(search.query)
+        return expand(parse_query(search.query), (*within, search.name), depth + 1)
+
+    return expand(parse_query(query) if isinstance(query, str) else query, (), 0)
+
+
 class Inquiry:
     def __init__(self, call: Call, text: str, account: str | None) -> None:
         self.query = parse_query(text)
+        if any(isinstance(term, Saved) for term, _ in terms(self.query)):
+            self.query = expanded(self.query, visible_searches(call.room))
         self._room = call.room
         named = [part.name for part in conjuncts(self.query) if isinstance(part, InAccount)]
         self.survey = Survey(call, account or next(iter(named), None))
@@ -66,8 +111,6 @@ class Inquiry:
                 return Or(tuple(Text(term.field, address) for address in owner))
             if isinstance(term, InAccount):
                 return And() if self._room.account(term.name) is account else Or()
-            if isinstance(term, Saved):
-                raise NotFound(f"No saved search is called {term.name!r}.")
             return term
 
         return {account: rewrite(self.query, partial(resolved, account)) for account in views}
@@ -116,7 +159,7 @@ class Inquiry:
                 else:
                     homes = coverage.unsynced(view, folder_ids)
                 if account in remote and homes:
-                    layout = Layout(view.scope.folders, account.settings)
+                    layout = Layout(view.scope.all_folders, account.settings)
                     asked = texts[:_MOST_SERVER_TERMS]
                     searches[account] = ServerSearch(account.target, layout, homes, asked)
         answers: dict[Account, tuple[ServerHits, bool]] = {}

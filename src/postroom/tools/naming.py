@@ -17,12 +17,12 @@ class Named(NamedTuple):
     message: Summary
 
 
-def find_message(room: Postroom, views: Mapping[Account, View], name: str) -> Named:
+def find_message(room: Postroom, views: Mapping[Account, View], name: str, tool: str = "") -> Named:
     """By its id, `<Message-ID>` or `account:folder:uid`."""
     name = name.strip()
     found = [
         Named(account, message)
-        for account, seqs in _candidates(room, views, name).items()
+        for account, seqs in _candidates(room, views, name, tool).items()
         if seqs
         for message in views[account].summaries(seqs).values()
     ]
@@ -40,7 +40,7 @@ def find_message(room: Postroom, views: Mapping[Account, View], name: str) -> Na
 
 
 def _candidates(
-    room: Postroom, views: Mapping[Account, View], name: str
+    room: Postroom, views: Mapping[Account, View], name: str, tool: str
 ) -> dict[Account, list[int]]:
     number = parse_id(name)
     if number is not None:
@@ -50,6 +50,7 @@ def _candidates(
     if folder and uid.isascii() and uid.isdigit() and len(uid) <= 10:
         with contextlib.suppress(NotFound, KeyError):
             account = room.account(account_name)
+            room.chosen(account_name, tool)  # raises if the account denies the tool
             view = views[account]
             folder_ids = view.scope.folder_ids(folder)
             return {account: [seq for f in folder_ids for seq in view.by_uid(f, int(uid))]}

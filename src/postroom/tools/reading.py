@@ -62,7 +62,7 @@ def read_mail(
         survey.require_mail(views)
         for name in dict.fromkeys(ids):
             try:
-                found[name] = find_message(call.room, views, name)
+                found[name] = find_message(call.room, views, name, call.tool)
             except PostroomError as error:
                 failures[name] = error
         for account in views if failures else {named.account for named in found.values()}:

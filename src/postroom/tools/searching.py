@@ -57,7 +57,8 @@ def search_mail(
     `sort="relevance"` ranks each account's newest 3,000 hits, and older ones follow by date.
     """
     inquiry = Inquiry(call, query, account)
-    cursors = Cursors(call.room.places.cache_dir, query.strip(), account, sort, group)
+    room = call.room
+    cursors = Cursors(room.places.cache_dir, query.strip(), account, sort, group, room.visibility)
     snippets = Snippets(term for term, wanted in body_terms(inquiry.query) if wanted)
     with inquiry.parts() as parts:
         by_tag = {part.account.catalog.tag[:_TAG_LENGTH]: part for part in parts}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 
 from postroom.app.account import Account
 from postroom.catalog.catalog import get_status
+from postroom.catalog.counts import folder_sizes
 from postroom.catalog.view import View
 from postroom.model.errors import StorageError, describe, with_message
 from postroom.sync import coverage
@@ -23,8 +24,8 @@ _PROGRESS_SECONDS = 0.2
 class Survey:
     def __init__(self, call: Call, account: str | None = None) -> None:
         self.room = call.room
-        self.accounts = call.room.chosen(account)
-        self.gaps = [f"account {name}: {why}" for name, why in call.room.unopened(account).items()]
+        self.accounts = call.room.chosen(account, call.tool)
+        self.gaps = call.room.left_out(account, call.tool)
         rounds = {each: each.scheduler.check_before_read() for each in self.accounts}
         for each, awaited in rounds.items():
             if awaited:
@@ -58,7 +59,10 @@ class Survey:
             and len(errors) == len(views)
             and not any(v.scope.folders for v in views.values())
         ):
-            causes = [f"account {each.name}: {describe(error)}" for each, error in errors.items()]
+            causes = [
+                f"account {each.name}: {views[each].scope.discreet(describe(error))}"
+                for each, error in errors.items()
+            ]
             first = next(iter(errors.values()))
             raise with_message(first, sentence(self.gaps + causes))
 
@@ -88,5 +92,7 @@ def wait_for(call: Call, account: Account, awaited: Round, patience: float) -> N
         with contextlib.suppress(StorageError), account.view() as view:
             arrivals = get_status(view.db, "arrivals") or 0
             pending = sum(each.progress.pending or 0 for each in view.scope.stored.values())
+            if view.scope.hidden:
+                arrivals = sum(total for total, _ in folder_sizes(view).values())
             first = arrivals if first is None else first
             call.report_progress(arrivals - first, arrivals - first + pending, account.name)

@@ -47,7 +47,7 @@ def sync_mail(
     not stop the others. If no account can be read at all, the call fails.
     """
     room = call.room
-    accounts = room.chosen(account)
+    accounts = room.chosen(account, call.tool)
     deadline = time.monotonic() + wait_seconds
     errors = _sync(call, accounts)
     asked = dict.fromkeys(accounts, time.monotonic())
@@ -58,7 +58,13 @@ def sync_mail(
             if each not in errors and time.monotonic() - asked[each] > _asking_interval(each):
                 errors |= _sync(call, [each])
                 asked[each] = time.monotonic()
-    gaps = [f"account {name}: {cause}" for name, cause in room.unopened(account).items()]
+    # The owner may have changed the policy during the wait.
+    room.refresh()
+    if room.config_error:
+        raise room.config_error
+    accounts = room.chosen(account, call.tool)
+    errors = {each: error for each, error in errors.items() if each in accounts}
+    gaps = room.left_out(account, call.tool)
     total, arrivals = 0, []
     for each in accounts:
         if isinstance(errors.get(each), StorageError):
@@ -70,6 +76,8 @@ def sync_mail(
             arrivals += [(message, each) for message in view.summaries(seqs[:_SHOWN]).values()]
             each.reported_arrival = view.last_arrival()
             missing = coverage.missing_mail(view, None, each.scheduler.error, False)
+            if error := errors.get(each):
+                errors[each] = with_message(error, view.scope.discreet(error.message))
         if each in errors and not each.scheduler.error:
             missing.append(describe(errors[each]))
         gaps += [f"account {each.name}: {gap}" for gap in missing]

@@ -45,7 +45,7 @@ def read_thread(
         survey.require_mail(views)
         for account, view in views.items():
             survey.note_missing_mail(account, view)
-        members = _members(views, find_message(call.room, views, id))
+        members = _members(views, find_message(call.room, views, id, call.tool))
         positions = sorted(members)
         tag, seq = cursors.read(cursor) if cursor else ("", positions[0][0])
         start = sum(position <= (seq, tag) for position in positions)

@@ -1,0 +1,25 @@
+"""Queries kept under a name, for `saved:`."""
+
+from typing import NamedTuple
+
+from postroom.model.folder_names import comparable
+from postroom.system.database import Transaction
+
+
+class SavedSearch(NamedTuple):
+    name: str
+    query: str
+
+
+def load(db: Transaction) -> dict[str, SavedSearch]:
+    """By `comparable(name)`."""
+    rows = db.rows("SELECT key, name, query FROM saved_searches ORDER BY key")
+    return {key: SavedSearch(name, query) for key, name, query in rows}
+
+
+def put(db: Transaction, name: str, query: str) -> None:
+    db.run("INSERT OR REPLACE INTO saved_searches VALUES(?, ?, ?)", (comparable(name), name, query))
+
+
+def remove(db: Transaction, name: str) -> None:
+    db.run("DELETE FROM saved_searches WHERE key = ?", (comparable(name),))
