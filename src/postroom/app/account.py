@@ -8,7 +8,6 @@ from postroom.catalog.hiding import is_hidden
 from postroom.catalog.view import Summary, View
 from postroom.config.policy import forbidding_setting
 from postroom.config.settings import AccountSettings, Places
-from postroom.mime.headers import parse_headers
 from postroom.model.account import Source
 from postroom.model.errors import PostroomError, Stale, StorageError, Unreachable, as_postroom_error
 from postroom.model.ids import message_number
@@ -107,4 +106,6 @@ class Account:
         raise failure
 
     def identity_of(self, raw: bytes) -> int:
+        from postroom.mime.headers import parse_headers
+
         return message_number(self.source.key, parse_headers(raw).identity)
