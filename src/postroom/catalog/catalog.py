@@ -54,5 +54,19 @@ def set_status(db: Transaction, key: str, value: str | float | None) -> None:
     db.run("INSERT OR REPLACE INTO status VALUES(?, ?)", (key, value))
 
 
+class Overtaken(Exception):
+    """What a sync has read may be older than a change that is already in the catalog."""
+
+
+def generation(db: Transaction) -> int:
+    """Counts our own changes."""
+    return int(get_status(db, "generation") or 0)
+
+
+def require_generation(db: Transaction, expected: int) -> None:
+    if generation(db) != expected:
+        raise Overtaken
+
+
 def _has_tag(tags: str, tag: str) -> bool:
     return comparable(tag) in comparable(tags).split("\n")

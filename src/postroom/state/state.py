@@ -47,7 +47,7 @@ _MIGRATIONS = [
     CREATE INDEX journal_by_operation ON journal(operation);
     CREATE INDEX journal_by_time ON journal(account, time);
     CREATE INDEX journal_of_moves ON journal(spot) WHERE kind = 'move';
-    CREATE INDEX journal_of_renames ON journal(account) WHERE kind = 'rename_folder';
+    CREATE INDEX journal_of_rarities ON journal(kind) WHERE kind IN ('rename_folder', 'half_move');
     CREATE INDEX journal_unsettled ON journal(account) WHERE status IN ('intended', 'unknown');
 
     CREATE TABLE plans(

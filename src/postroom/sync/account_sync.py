@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from postroom.catalog import folders, messages, threads
-from postroom.catalog.catalog import get_status, set_status
+from postroom.catalog.catalog import (
+    Overtaken,
+    generation,
+    get_status,
+    require_generation,
+    set_status,
+)
 from postroom.catalog.folders import StoredFolder
 from postroom.model.errors import StorageError, Unreachable, describe
 from postroom.model.mailbox import Entry, Role
@@ -29,6 +35,7 @@ class AccountSync:
         self._catalog = target.catalog
         self._should_pause = should_pause
         self._parsers = Parsers(target.catalog.account_key)
+        self._generation = 0
         self.fetching_seconds = 0.0
 
     def run(self) -> bool:
@@ -37,10 +44,18 @@ class AccountSync:
         Raises:
             PostroomError, OSError: the account as a whole cannot be read.
         """
+        with self._catalog.reading() as db:
+            self._generation = generation(db)
+        try:
+            return self._run()
+        except Overtaken:
+            return False
+
+    def _run(self) -> bool:
         started = time.time()
         layout, stored = self._list_folders()
         syncs = [
-            FolderSync(self._target, layout, stored[folder.name])
+            FolderSync(self._target, layout, stored[folder.name], self._generation)
             for folder in layout.folders()
             if not folder.is_label
         ]
@@ -79,6 +94,7 @@ class AccountSync:
         if current and not removed and excluded_before == exclusions:
             return layout, stored
         with self._catalog.writing() as db:
+            require_generation(db, self._generation)
             for folder_id in removed:
                 folders.remove(db, folder_id)
             folders.save(db, list(wanted.values()))
@@ -152,7 +168,7 @@ class AccountSync:
     def _containing_faults(self, sync: FolderSync) -> Iterator[None]:
         try:
             yield
-        except (Unreachable, StorageError):
+        except (Unreachable, StorageError, Overtaken):
             raise
         except Exception as fault:  # whatever it is, the other folders go on
             sync.fail(describe(fault))
@@ -173,6 +189,7 @@ class AccountSync:
             ):
                 return
         with self._catalog.writing() as db:
+            require_generation(db, self._generation)
             for folder_id in unused:
                 folders.remove(db, folder_id)
             threads.adopt_strays(db)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from postroom.catalog import folders, messages, placements
+from postroom.catalog.catalog import require_generation
 from postroom.catalog.folders import Progress, StoredFolder
 from postroom.model.errors import Stale
 from postroom.model.mailbox import Entry, Folder
@@ -18,7 +19,10 @@ class FolderSync:
     """The new checkpoint is stored only with the last batch. Until then a scan finds what is
     still missing by comparing with the catalog, so a sync can be killed at any moment."""
 
-    def __init__(self, target: Target, layout: Layout, stored: StoredFolder) -> None:
+    def __init__(
+        self, target: Target, layout: Layout, stored: StoredFolder, generation: int
+    ) -> None:
+        self._generation = generation
         self.stored = stored
         self.new: list[Entry] = []
         self.epoch = stored.progress.checkpoint.epoch
@@ -54,6 +58,7 @@ class FolderSync:
         if not (renumbered or changed or gone or self._progress != stored.progress):
             return
         with catalog.writing() as db:
+            require_generation(db, self._generation)
             if renumbered:
                 placements.remove_all(db, stored.id)
             if scan.labels:
@@ -94,6 +99,7 @@ class FolderSync:
         self._progress = progress
 
     def store(self, db: Transaction, entries: Sequence[Entry], harvest: Harvest) -> None:
+        require_generation(db, self._generation)
         if db.value("SELECT epoch FROM folders WHERE id = ?", (self.stored.id,)) != self.epoch:
             raise Stale(f"{self.stored.name} changed while it was being read.")
         fetched = [entry for entry in entries if entry.locator in harvest.records]
@@ -105,6 +111,7 @@ class FolderSync:
         progress = self._progress._replace(problem=cause)
         if progress != self.stored.progress:
             with self._target.catalog.writing() as db:
+                require_generation(db, self._generation)
                 folders.set_progress(db, self.stored.id, progress)
 
     def _place(self, db: Transaction, copies: Sequence[tuple[int, Entry]]) -> None:

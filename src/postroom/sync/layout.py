@@ -28,6 +28,9 @@ class Layout:
         }
         self._overviews = {folder.name for folder in everything if folder.role in _OVERVIEWS}
 
+    def all_folders(self) -> list[Folder]:
+        return list(self._folders.values())
+
     def folders(self) -> list[Folder]:
         """Those to keep, the most useful first."""
         has_labels = any(folder.is_label for folder in self._folders.values())

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from postroom.catalog import placements
+from postroom.catalog.catalog import Overtaken, generation
 from postroom.catalog.folders import StoredFolder
 from postroom.model.errors import PostroomError
 from postroom.model.mailbox import Entry
@@ -35,6 +36,7 @@ class ServerSearch:
         self._homes = homes
         self._terms = terms
         self._hits: dict[Text, frozenset[int]] = {}
+        self._generation = 0
         self._abandoned = False
         self.finished = False
 
@@ -50,6 +52,8 @@ class ServerSearch:
         server = self._target.source.server
         assert server
         try:
+            with self._target.catalog.reading() as db:
+                self._generation = generation(db)
             for home in self._homes:
                 epoch = home.progress.checkpoint.epoch
                 found = {}
@@ -68,7 +72,7 @@ class ServerSearch:
                         if seqs:
                             self._hits[term] = self._hits.get(term, frozenset()).union(seqs)
             self.finished = True
-        except (PostroomError, OSError):
+        except (PostroomError, OSError, Overtaken):
             return  # the answer says that the text was not searched
 
     def _add(self, home: StoredFolder, results: Sequence[Sequence[Entry]]) -> None:
@@ -87,7 +91,7 @@ class ServerSearch:
                 if len(wanted) == _MOST_FETCHED:
                     break
         if wanted:
-            sync = FolderSync(self._target, self._layout, home)
+            sync = FolderSync(self._target, self._layout, home, self._generation)
             fetcher = Fetcher(self._target, Parsers(catalog.account_key))
             harvest = fetcher.fetch(home.name, sync.epoch, [entry.locator for entry in wanted])
             with catalog.writing() as db:
