@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
+from postroom.app.mirrored import with_writing
 from postroom.catalog.catalog import Catalog, get_status
 from postroom.catalog.hiding import is_hidden
 from postroom.catalog.view import Summary, View
@@ -30,7 +31,7 @@ class Account:
         self, settings: AccountSettings, source: Source, places: Places, state: Database
     ) -> None:
         self.settings = settings
-        self.source = source
+        self.source = source = with_writing(source, settings, state)
         self.name = settings.name
         self.email = settings.email or source.email
         self.aliases = tuple(a for a in (*settings.aliases, *source.aliases) if a != self.name)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from postroom.model.account import Source
-from postroom.model.errors import ConfigError
+from postroom.model.errors import ConfigError, describe
 from postroom.sources.local.files import readable, storable
-from postroom.sources.mbsync.config import Channel, Config
+from postroom.sources.mbsync.config import Channel, Config, ImapAccount
 from postroom.sources.mbsync.mirror import Mbsync
 from postroom.sources.mbsync.reader import MbsyncReader
 
@@ -49,7 +49,8 @@ def open_config(path: Path) -> list[Source]:
 def _source(config: Config, channels: Sequence[Channel], earlier: Sequence[Source]) -> Source:
     remote, local = channels[0].remote.store, channels[0].local.store
     sections = [*(channel.section for channel in channels), remote, config.login_of(remote), local]
-    reader = MbsyncReader(config, channels, config.error_in([*sections, config.options]))
+    error = config.error_in([*sections, config.options])
+    reader = MbsyncReader(config, channels, error)
     user, host = (reader.imap.user, reader.imap.host.lower()) if reader.imap else ("", "")
     key = f"mbsync:{user}@{host}:{os.path.normpath(reader.local_store.root)}"
     if any(source.key == storable(key) for source in earlier):
@@ -66,7 +67,21 @@ def _source(config: Config, channels: Sequence[Channel], earlier: Sequence[Sourc
         email=readable(user) if _ADDRESS.fullmatch(user) else "",
         aliases=tuple(map(readable, names)),
         mirror=Mbsync(config, names, reader.imap),
+        why_read_only=describe(error) if error else _why_read_only(reader.imap),
     )
+
+
+def _why_read_only(imap: ImapAccount | None) -> str:
+    if not imap:
+        return "mbsync copies it from another Maildir, so there is no server to make changes on"
+    if imap.tunnel:
+        return "mbsync reaches its server through a Tunnel, which postroom does not run"
+    if not imap.host:
+        return "mbsync's configuration names no Host for it"
+    mechanisms = {mechanism.upper() for mechanism in imap.mechanisms}
+    if mechanisms and mechanisms.isdisjoint(("*", "LOGIN", "PLAIN")):
+        return "its AuthMechs allow neither LOGIN nor PLAIN, which are all that postroom has"
+    return ""
 
 
 def _shared_names(config: Config, channels: Sequence[Channel]) -> list[str]:

@@ -22,6 +22,7 @@ class Link(NamedTuple):
     # With "/" between levels and without the store's Path. Before 1.5, in modified UTF-7.
     server_name: str
     state_files: tuple[Path, ...]  # where its state can be
+    box: str  # as Patterns and the command line name it
 
 
 class MaildirStore:
@@ -135,6 +136,7 @@ def _link(config: Config, channel: Channel, path: Path, rest: str) -> Link:
         channel.local.box + rest or INBOX,
         INBOX if remote.upper() == INBOX else remote,
         _state_files(config, channel, path, rest),
+        rest,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from postroom.config.settings import Security
 from postroom.model.errors import ConfigError
 from postroom.sources.local.files import as_clean_text, open_regular, read_up_to, storable
 from postroom.sources.mbsync.syntax import Section, parse_sections
@@ -25,10 +26,12 @@ class ImapAccount:
     name: str  # empty if the settings stand in the store itself
     host: str
     port: int
-    security: str  # "tls", "starttls" or "none"
+    security: Security
     user: str
     certificate_file: Path | None
+    trusts_system: bool  # its certificates, besides those in the file
     mechanisms: tuple[str, ...]
+    directory: Path | None  # where commands run
     password: str = field(repr=False)
     password_command: str = field(repr=False)
     user_command: str = field(repr=False)
@@ -114,6 +117,8 @@ class Config:
             security=security,
             user=login.get("user"),
             certificate_file=Path(self.expand(certificate)) if certificate else None,
+            trusts_system=not login.get("systemcertificates") or login.is_on("systemcertificates"),
+            directory=self.base,
             mechanisms=tuple(login.arguments.get("authmechs", ())),
             password=login.get("pass"),
             # A leading plus only says that the command writes to the terminal.
@@ -189,10 +194,10 @@ def _port(login: Section) -> int | None:
     return int(written) if is_number and 0 < int(written) < 65536 else None
 
 
-def _security(login: Section) -> str:
+def _security(login: Section) -> Security:
     written = login.get("tlstype").lower()
     if written in ("none", "starttls"):
-        return written
+        return "none" if written == "none" else "starttls"
     if written == "imaps" or login.is_on("useimaps") or login.get("host").startswith("imaps:"):
         return "tls"
     return "none" if login.get("requiressl") and not login.is_on("requiressl") else "starttls"

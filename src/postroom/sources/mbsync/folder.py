@@ -47,24 +47,29 @@ class MirroredFolder:
 
     def __init__(self, links: Sequence[Link], delimiters: str) -> None:
         self.path = links[0].path
-        self._links = links
+        self.links = links
         self._maildir = Maildir(self.path, delimiters)
 
     def on_server(self) -> ServerFolder:
-        link, path = last_synced(self._links)
+        link, path = last_synced(self.links)
         validity = _server_validity(link, _read_state(path, with_pairs=False))
         return ServerFolder(link.channel.name, link.server_name, validity)
 
     def epoch(self) -> str:
         return str(self.on_server().uid_validity or UNSYNCED)
 
-    def scan(self, since: Checkpoint, known: Known) -> Scan:
-        link, path = last_synced(self._links)
-        stamp = stamp_of([*self._maildir.watched(), path, journal_of(path), self._validity_file])
-        with contextlib.suppress(ValueError):
+    def unchanged(self, since: Checkpoint) -> Scan | None:
+        with contextlib.suppress(ValueError, TypeError):
             last_stamp, gap = json.loads(since.cursor)
-            if last_stamp == stamp.text:
+            if last_stamp == stamp_of(self._watched(last_synced(self.links)[1])).text:
                 return Scan(since, gap=gap)
+        return None
+
+    def scan(self, since: Checkpoint, known: Known) -> Scan:
+        if quiet := self.unchanged(since):
+            return quiet
+        link, path = last_synced(self.links)
+        stamp = stamp_of(self._watched(path))
         state = _read_state(path, with_pairs=True)
         gap = _gap(link, state)
         checkpoint = Checkpoint(
@@ -80,6 +85,9 @@ class MirroredFolder:
 
     def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
         return self._maildir.fetch(locators, extent)
+
+    def _watched(self, state_file: Path) -> list[Path]:
+        return [*self._maildir.watched(), state_file, journal_of(state_file), self._validity_file]
 
     @property
     def _validity_file(self) -> Path:

@@ -16,6 +16,7 @@ from postroom.model.errors import (
     TlsFailed,
 )
 from postroom.sources.local.files import storable
+from postroom.sources.mbsync.boxes import Link
 from postroom.sources.mbsync.config import Config, ImapAccount
 from postroom.system.processes import run_command
 
@@ -47,6 +48,12 @@ _CAUSES: tuple[tuple[str, type[PostroomError], str], ...] = (
     ),
 )
 _FOLDER_COMPLAINT = re.compile(r"^(?:Maildir error: |Error: channel ).{1,300}", re.MULTILINE)
+_STALE_BOX = re.compile(
+    r"(?:Error|Warning): channel .+?[:,] (?:far side|near side|master|slave) (?:box )?(?P<box>.+?)"
+    r"(?:(?P<missing> cannot be opened)|(?: \(at UID \d+\))?: (?:UIDVALIDITY gen|Unable to rec))"
+)
+_TROUBLE = re.compile(r"(?im)^(?!Notice|Warning|\*\*\*).*(?:error|cannot|fail|skipping)")
+_FOLDER_SECONDS = 10.0  # for a run that one change waits for
 
 
 class Mbsync:
@@ -57,18 +64,64 @@ class Mbsync:
         self._arguments = ["-c", str(config.path), *end_of_options, *channels]
 
     def refresh(self, timeout: float) -> None:
+        self.sync(timeout, ())
+
+    def sync(self, timeout: float, stale: Sequence[Link]) -> list[Link]:
+        """Complaints about `stale` folders are no failure. Gives those that the server lacks."""
+        status, output = self._run(self._arguments, timeout)
+        missing, is_excused, others = [], False, []
+        for line in output.splitlines():
+            said = _STALE_BOX.match(line)
+            meant = [link for link in stale if said and said["box"] == _far_name(link)]
+            if said and meant:
+                is_excused |= line.startswith("Error")
+                missing += meant if said["missing"] else []
+            else:
+                others.append(line)
+        rest = "\n".join(others)
+        if status and not (status == 1 and is_excused and not _TROUBLE.search(rest)):
+            raise self._failure(status, rest)
+        return missing
+
+    def try_syncing(self, links: Sequence[Link]) -> None:
+        """Only these folders."""
+        self._try([], links)
+
+    def try_removing(self, links: Sequence[Link]) -> None:
+        """Have mbsync remove these Maildirs, which it does if they are empty and the server
+        has no such folder."""
+        for link in links:
+            side = "near" if link.channel.is_near_local else "far"
+            # They replace the owner's Create and Remove, which may reach the server. 1.3 knows
+            # only the second spelling.
+            for spelling in (side, "slave" if side == "near" else "master"):
+                if self._try([f"--create-{spelling}", f"--remove-{spelling}"], [link]):
+                    break
+
+    def _try(self, options: Sequence[str], links: Sequence[Link]) -> bool:
+        """False if mbsync ran and failed."""
+        # The command line has no way to name a folder with a comma or line break.
+        boxes = [
+            f"{link.channel.name}:{link.box}"
+            for link in links
+            if link.channel.patterns and link.box and not re.search("[,\n]", link.box)
+        ]
+        arguments = ["-c", str(self._config.path), *options, "--", *boxes]
+        try:
+            return not boxes or self._run(arguments, _FOLDER_SECONDS)[0] == 0
+        except ConnectionFailed:
+            return True
+
+    def _run(self, arguments: Sequence[str], timeout: float) -> tuple[int, str]:
         search = os.pathsep.join([os.environ.get("PATH", os.defpath), *_ALSO_SEARCHED])
         program = shutil.which("mbsync", path=search)
         if not program:
             raise ConnectionFailed(
                 "mbsync is not installed, or is not on PATH.", hint="Install the isync package."
             )
-        command = [os.path.abspath(program), *self._arguments]
-        if self._config.base:
-            # Before 1.5, relative paths start where mbsync does.
-            command = ["sh", "-c", 'cd "$0" && exec "$@"', str(self._config.base), *command]
         try:
-            done = run_command(command, timeout)
+            # Before 1.5, relative paths start where mbsync does.
+            done = run_command([os.path.abspath(program), *arguments], timeout, self._config.base)
         except subprocess.TimeoutExpired:
             raise ConnectionFailed(
                 f"mbsync did not finish in {timeout:g} seconds, and was stopped.",
@@ -76,8 +129,7 @@ class Mbsync:
             ) from None
         except OSError as error:
             raise ConnectionFailed(f"mbsync could not be started: {error.strerror}.") from error
-        if done.returncode:
-            raise self._failure(done.returncode, done.stderr.decode("utf-8", "replace"))
+        return done.returncode, done.stderr.decode("utf-8", "replace")
 
     def _failure(self, status: int, output: str) -> PostroomError:
         hint = storable(f"For its own words, run: {shlex.join(['mbsync', *self._arguments])}")
@@ -100,3 +152,8 @@ class Mbsync:
             said = "".join(filter(str.isprintable, complaint[0])).rstrip(".")
             return ProtocolError(f"mbsync failed: {said}.", hint=hint)
         return ProtocolError(f"mbsync failed with status {status}.", hint=hint)
+
+
+def _far_name(link: Link) -> str:
+    """As mbsync's complaints have it."""
+    return link.channel.remote.box + link.box

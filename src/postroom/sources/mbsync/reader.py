@@ -1,10 +1,13 @@
 """The folders of one mbsync account, under the names that they have on the server."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from postroom.model.errors import ConfigError, ConnectionFailed
-from postroom.model.mailbox import Folder
+from postroom.model.errors import ConfigError, ConnectionFailed, NotFound
+from postroom.model.mailbox import Entry, Folder
+from postroom.model.reading import Checkpoint, Scan
 from postroom.sources.local.files import readable, storable
 from postroom.sources.local.reader import LocalReader
 from postroom.sources.maildir.layout import decode_utf7
@@ -13,6 +16,15 @@ from postroom.sources.mbsync.boxes import Link, MaildirStore, find_links
 from postroom.sources.mbsync.config import Channel, Config
 from postroom.sources.mbsync.folder import MirroredFolder, ServerFolder, last_synced
 from postroom.sources.roles import role_named, with_roles
+
+
+class Listing(NamedTuple):
+    """All of a folder."""
+
+    epoch: str
+    entries: Sequence[Entry] = ()
+    cursor: str = ""
+    gap: str = ""
 
 
 class MbsyncReader(LocalReader):
@@ -24,6 +36,7 @@ class MbsyncReader(LocalReader):
         self.imap = config.imap_account(channels[0].remote.store)
         self.remote_store = channels[0].remote.store  # its Path and PathDelimiter
         self.local_store = MaildirStore(config, channels[0].local.store)
+        self.knows_uids = not channels[0].local.store.is_on("altmap")
         self._config = config
         self._channels = channels
         self._error = error
@@ -34,6 +47,47 @@ class MbsyncReader(LocalReader):
         found = self.folder(folder)
         assert isinstance(found, MirroredFolder)
         return found.on_server()
+
+    def links(self, folder: str) -> Sequence[Link]:
+        found = self._find_folder(folder)
+        return found.links if found else ()
+
+    def epoch_of(self, folder: str) -> str | None:
+        """None, here as in `listing`, if the mirror lacks the folder."""
+        found = self._find_folder(folder)
+        return found.epoch() if found else None
+
+    def epochs(self) -> dict[str, str]:
+        try:
+            return {name: found.epoch() for name, found in self._list().items()}
+        except ConnectionFailed:  # mbsync has not run yet
+            return {}
+
+    def listing(self, folder: str, expected: Iterable[str] = ()) -> Listing | None:
+        """The absence of an `expected` file is checked twice."""
+        found = self._find_folder(folder)
+        if not found:
+            return None
+        files = {locator: Entry(locator) for locator in expected if not locator.isdigit()}
+        scan = found.scan(Checkpoint(), lambda: files)
+        return Listing(scan.checkpoint.epoch, scan.entries, scan.checkpoint.cursor, scan.gap)
+
+    def unchanged(self, folder: str, cursor: str) -> Scan | None:
+        """An empty scan, if the folder is as it was when it gave `cursor`."""
+        found = self._find_folder(folder)
+        return found.unchanged(Checkpoint("", cursor)) if found else None
+
+    def _find_folder(self, folder: str) -> MirroredFolder | None:
+        try:
+            found = self.folder(folder)
+            if not os.path.isdir(found.path / "cur"):
+                # mbsync leaves the directory of a removed folder that has others below it.
+                self._list()
+                found = self.folder(folder)
+        except (NotFound, ConnectionFailed):
+            return None
+        assert isinstance(found, MirroredFolder)
+        return found
 
     def _mirrored(self) -> Iterator[tuple[str, MirroredFolder]]:
         if self._error:

@@ -16,7 +16,8 @@ _LISTS = ("patterns", "channel")
 _KEYWORDS = frozenset(
     """account altmap certificatefile clientcertificate clientkey far fielddelimiter flatten host
     inbox infodelimiter mapinbox near pass passcmd path pathdelimiter port requiressl subfolders
-    syncstate tlstype tunnel useimaps user usercmd authmechs""".split()  # noqa: SIM905
+    syncstate tlstype tunnel useimaps usenamespace systemcertificates user usercmd
+    authmechs""".split()  # noqa: SIM905
 ).union(_SECTION_KINDS, _LISTS)
 _ARGUMENT = re.compile(r'\s*((?:[^\s"\\]|\\.|"(?:[^"\\]|\\.)*")+)', re.ASCII)
 _QUOTING = re.compile(r'\\(.)|"')

@@ -1,0 +1,145 @@
+"""Changes to a mirrored account, which are made at its server and never in its Maildir."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from postroom.model.errors import NotEmpty, Unsupported
+from postroom.model.mailbox import Flag, Folder, Role
+from postroom.model.writing import Abilities, Bookmark, Content, MailWriter, Marks, Sighting
+from postroom.sources.mbsync.mirror import Mbsync
+from postroom.sources.mbsync.reader import MbsyncReader
+from postroom.sources.mbsync.server import Server
+
+_DISCARDED = (Role.TRASH, Role.JUNK)
+
+
+class MbsyncWriter:
+    def __init__(self, server: Server, local: MbsyncReader, mbsync: Mbsync) -> None:
+        self._server = server
+        self._name = server.imap_name
+        self._local = local
+        self._mbsync = mbsync
+
+    @cached_property
+    def _imap(self) -> MailWriter:
+        from postroom.sources.imap.writer import ImapWriter
+
+        return ImapWriter(self._server.reader)
+
+    def abilities(self) -> Abilities:
+        return self._imap.abilities()
+
+    def folders(self) -> list[Folder]:
+        return self._server.folders()
+
+    def look(self, folder: str, epoch: str, locators: Sequence[str]) -> list[Sighting]:
+        _require_uids(folder, locators)
+        return self._imap.look(self._name(folder), epoch, locators)
+
+    def bookmark(self, folder: str) -> Bookmark:
+        return self._imap.bookmark(self._name(folder))
+
+    def arrivals(self, folder: str, since: Bookmark, moved: Sequence[str] = ()) -> list[Sighting]:
+        return self._imap.arrivals(self._name(folder), since, moved)
+
+    def content(self, folder: str, epoch: str, locator: str) -> Content:
+        _require_uids(folder, [locator])
+        return self._imap.content(self._name(folder), epoch, locator)
+
+    def mark(
+        self, folder: str, epoch: str, locators: Sequence[str], add: Marks, remove: Marks
+    ) -> None:
+        _require_uids(folder, locators)
+        name = self._name(folder)
+        if add.flags & Flag.DELETED:
+            self._guard_all_mail(folder)
+        self._imap.mark(name, epoch, locators, add, remove)
+
+    def move(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        _require_uids(folder, locators)
+        name, destination = self._name(folder), self._name(to)
+        if self._server.role_of(to) not in _DISCARDED:
+            self._guard_all_mail(folder)
+        return self._imap.move(name, epoch, locators, destination)
+
+    def copy(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        _require_uids(folder, locators)
+        return self._imap.copy(self._name(folder), epoch, locators, self._name(to))
+
+    def append(self, folder: str, content: Content, marks: Marks) -> None:
+        self._imap.append(self._name(folder), content, marks)
+
+    def remove(self, folder: str, epoch: str, locators: Sequence[str], *, for_good: bool) -> None:
+        _require_uids(folder, locators)
+        name = self._name(folder)
+        self._guard_all_mail(folder)
+        if for_good and self._server.is_gmail and self._server.role_of(folder) not in _DISCARDED:
+            raise Unsupported(
+                f"On Gmail, erasing mail from {folder} would only take that label off.",
+                hint="Move it to the Trash, and erase it there.",
+            )
+        self._imap.remove(name, epoch, locators, for_good=for_good)
+
+    def create_folder(self, name: str) -> None:
+        self._clear_the_way(name)
+        self._imap.create_folder(self._server.new_imap_name(name))
+
+    def rename_folder(self, name: str, new_name: str) -> None:
+        old = self._name(name)
+        moving = [f.name for f in self.folders() if (f.name + "/").startswith(name + "/")]
+        self._catch_up(moving)
+        for folder in moving:
+            self._clear_the_way(new_name + folder.removeprefix(name))
+        self._imap.rename_folder(old, self._server.new_imap_name(new_name))
+        self._server.folders()
+
+    def delete_folder(self, name: str) -> None:
+        old = self._name(name)
+        self._catch_up([name])
+        listing = self._local.listing(name)
+        if listing and any(not e.uid and not e.flags & Flag.DELETED for e in listing.entries):
+            raise NotEmpty(
+                f"The Maildir of {name} holds mail that may not be on the server.",
+                hint="Call sync_mail, then try again.",
+            )
+        self._imap.delete_folder(old)
+        self._server.folders()
+
+    def is_subscribed(self, name: str) -> bool:
+        return self._imap.is_subscribed(self._name(name))
+
+    def subscribe(self, name: str, subscribed: bool) -> None:
+        self._imap.subscribe(self._name(name), subscribed)
+
+    def _guard_all_mail(self, folder: str) -> None:
+        if self._server.is_gmail and self._server.role_of(folder) is Role.ALL:
+            raise Unsupported(
+                f"Gmail keeps mail in {folder} until it is moved to the Trash or to Spam.",
+                hint="Copy it instead, which gives it that folder's label.",
+            )
+
+    def _catch_up(self, folders: Sequence[str]) -> None:
+        """Send what waits in these Maildirs, since mbsync will not visit them again."""
+        links = [link for folder in folders for link in self._local.links(folder)]
+        for link in links:
+            if not link.channel.patterns:
+                raise Unsupported(
+                    f"mbsync's channel {link.channel.name} names this folder, and would fail"
+                    " from then on.",
+                    hint="The owner must change that channel first.",
+                )
+        self._mbsync.try_syncing(links)
+
+    def _clear_the_way(self, name: str) -> None:
+        """An empty leftover's state would make mbsync skip the new folder's first mail."""
+        listing = self._local.listing(name)
+        if listing and not listing.entries and all(f.name != name for f in self.folders()):
+            self._mbsync.try_removing(self._local.links(name))
+
+
+def _require_uids(folder: str, locators: Sequence[str]) -> None:
+    if not all(locator.isascii() and locator.isdigit() for locator in locators):
+        raise Unsupported(
+            f"mbsync has not recorded which message on the server this one in {folder} is.",
+            hint="Call sync_mail if it is new in the Maildir. With AltMap, mail cannot be changed.",
+        )
