@@ -257,3 +257,25 @@ def test_mbox_is_read_only_alone_and_beside_maildirs(tmp_path):
     make(tmp_path / "b", "new/1")
     with pytest.raises(Unsupported, match="a is read-only"):
         writer_of(tmp_path).move("b", EPOCH, ["1"], "a")
+
+
+def test_dovecot_agrees_with_what_was_written(dovecot):
+    user = dovecot.new_user()
+    user.deliver("INBOX", RAW, flags=["\\Seen", "work"])
+    user.deliver("Old", RAW, flags=["home"])
+    [source] = open_path(user.maildir)
+    [entry] = source.reader.scan("INBOX", Checkpoint(), dict).entries
+    source.writer.mark("INBOX", EPOCH, [entry.locator], tagged("new"), Marks())
+    source.writer.move("INBOX", EPOCH, [entry.locator], "Old")
+    source.writer.rename_folder("Old", "Früher/2020")
+    source.writer.subscribe("Früher/2020", False)
+    source.writer.create_folder("Früher/R&D")
+    for path in user.maildir.rglob("*"):
+        dovecot.own(path)
+    with user.client() as client:
+        listed = client.list_sub_folders()
+        subscribed = {name.replace(separator.decode(), "/") for _, separator, name in listed}
+        assert subscribed & {"Früher/R&D", "Früher/2020"} == {"Früher/R&D"}
+        client.select_folder(f"Früher{listed[0][1].decode()}2020")
+        flags = [set(each) - {b"\\Recent"} for each in client.get_flags(client.search()).values()]
+    assert flags == [{b"home"}, {b"\\Seen", b"work", b"new"}]
