@@ -38,7 +38,7 @@ class Scope:
         self.folders = [each.folder for each in self.stored.values()]
         self.names = {each.id: name for name, each in self.stored.items()}
         self.discarded = frozenset(stored[folder.name].id for folder in discarded(self.folders))
-        self._unmentionable = (*hidden_folders, *unseen)
+        self._unmentionable = (*(p for p in hidden_folders if not role_named(p)), *unseen)
         # Overviews that are held back whole, until it is known what the hidden folders hold.
         self.withheld: frozenset[int] = frozenset()
         self._hiding = self._hiding_tests() if self.hidden else ""

@@ -37,7 +37,7 @@ class DisabledTool:
 
 
 def _nearly(name: str) -> str:
-    close = get_close_matches(name, TOOL_NAMES, n=1, cutoff=0.8 if len(name) > 6 else 0.7)
+    close = get_close_matches(name, TOOL_NAMES, n=1, cutoff=0.82 if len(name) > 6 else 0.7)
     # Cut short, or with the prefix that a client shows.
     close += [tool for tool in TOOL_NAMES if tool.startswith(name) or name.endswith("_" + tool)]
     return close[0] if close else ""

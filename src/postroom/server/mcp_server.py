@@ -13,8 +13,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from postroom.app.room import Postroom
+from postroom.server.tool_changes import ToolChanges
 from postroom.tools.declaration import Call, Tool
-from postroom.tools.dispatch import answer, offered_tools
+from postroom.tools.dispatch import answer
 from postroom.tools.results import compact
 from postroom.version import __version__
 
@@ -28,10 +29,13 @@ _PROGRESS_SECONDS = 0.5
 
 
 def build_server(room: Postroom) -> Server[Any]:
+    changes = ToolChanges(room)
+
     async def list_tools(
         context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe(tool) for tool in offered_tools(room)])
+        changes.note_client(context)
+        return types.ListToolsResult(tools=[_describe(tool) for tool in await changes.offered()])
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -56,6 +60,8 @@ def build_server(room: Postroom) -> Server[Any]:
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_subscriptions_listen=changes.listen,
+        lifespan=changes.watching,
     )
 
 

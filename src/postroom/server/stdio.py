@@ -6,6 +6,7 @@ from types import FrameType
 from typing import NoReturn
 
 import anyio
+from mcp.server.lowlevel import NotificationOptions
 from mcp.server.stdio import stdio_server
 
 from postroom.app.room import Postroom
@@ -25,8 +26,9 @@ def serve(room: Postroom) -> NoReturn:
 
     async def run() -> None:
         server = build_server(room)
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
         async with stdio_server() as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+            await server.run(incoming, outgoing, options)
 
     for name in ("SIGTERM", "SIGINT", "SIGHUP"):
         if hasattr(signal, name):

@@ -2,8 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from postroom.catalog.hiding import discreet
 from postroom.catalog.schema import Trait
-from postroom.model.errors import PostroomError, Unreachable, describe
+from postroom.model.errors import PostroomError, Unreachable, describe, with_message
 from postroom.model.message import Attachment, Extent, Headers
 from postroom.model.reading import Fetched
 from postroom.tools.naming import Named
@@ -38,6 +39,10 @@ class Bodies:
         except Unreachable as fault:
             self._unreachable[account.name] = fault
             raise
+        except PostroomError as fault:
+            homes = [placement.home.folder for placement in message.placements]
+            hidden = [home.name for home in homes if account.hides_folder(home.name, homes)]
+            raise with_message(fault, discreet(fault.message, hidden)) from fault
 
     def show(self, named: Named, body_format: BodyFormat, full_links: bool = False) -> Shown:
         from postroom.mime.headers import parse_headers
