@@ -150,6 +150,9 @@ class Dovecot:
         certificate.private_key_and_cert_chain_pem.write_to_path(self.root / "server.pem")
         version = subprocess.check_output([program("dovecot"), "--version"], text=True)
         versioned = _FOR_2_3 if version.startswith("2.3") else _FOR_2_4
+        self._quota_setting = (
+            "quota_rule=*:storage" if versioned is _FOR_2_3 else "quota_storage_size"
+        )
         if capabilities:
             extra += f"\nimap_capability = {capabilities}"
         config = _CONFIG.format(
@@ -223,11 +226,13 @@ class Dovecot:
         """Hand a file to the user that Dovecot runs as."""
         os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
 
-    def new_user(self, password="correct-horse-7"):
+    def new_user(self, password="correct-horse-7", quota=None):
+        """`quota` is in bytes, of which Dovecot counts whole kilobytes."""
         name = f"ada{next(self._serial)}"
         user = f"{name}@example.org"
         secret = password.encode().hex()
-        (self.root / "users" / name).write_text(f"{user}:{{PLAIN.HEX}}{secret}::::::\n")
+        fields = f"userdb_{self._quota_setting}={quota}B" if quota else ""
+        (self.root / "users" / name).write_text(f"{user}:{{PLAIN.HEX}}{secret}::::::{fields}\n")
         self.own(self.root / "users" / name)
         return Mailbox(self, user, password, self.root / "mail" / name / "Maildir")
 

@@ -2,6 +2,7 @@
 
 from contextlib import closing, contextmanager
 
+from postroom.config.settings import Endpoint
 from postroom.model.mailbox import Flag
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint
@@ -21,6 +22,22 @@ def watched(mailbox, **changes):
         endpoint = mailbox.endpoint(connect_port=proxy.port, **changes)
         with reader_for(mailbox, endpoint) as reader:
             yield reader, proxy
+
+
+@contextmanager
+def writing(mailbox):
+    """A source with its writer, and the proxy that it connects through."""
+    with Proxy(mailbox.endpoint().port) as proxy:
+        endpoint = Endpoint("127.0.0.1", proxy.port, "none")
+        source = open_imap(endpoint, mailbox.user, lambda: mailbox.password)
+        with closing(source.reader):
+            yield source, proxy
+
+
+def everything_in(writer, folder):
+    """The folder's epoch, and its sightings by locator."""
+    start = writer.bookmark(folder)._replace(position="1")
+    return start.epoch, {seen.locator: seen for seen in writer.arrivals(folder, start)}
 
 
 class Follower:

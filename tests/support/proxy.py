@@ -3,9 +3,31 @@
 import re
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 _COMMAND = re.compile(rb"^[A-Za-z]+\d+ ([A-Z].*?)\r$", re.MULTILINE)
+_LITERAL = re.compile(rb"\{(\d+)\+?\}\r\n\Z")
+
+
+@dataclass
+class Trap:
+    """Springs once. `command` is the one it sprang at, and None until then."""
+
+    answered: bool
+    left: int
+    matching: str = ""
+    call: Callable[[], object] | None = None
+    cut: bool = True
+    stay_down: bool = False
+    command: str | None = None
+
+
+def without_keywords(line):
+    """As `Proxy.rewrite`, makes a server say that it keeps only the standard flags."""
+    standard = rb"[PERMANENTFLAGS (\\Answered \\Flagged \\Deleted \\Seen \\Draft)]"
+    return re.sub(rb"\[PERMANENTFLAGS \([^)]+\)\]", standard, line)
 
 
 class Proxy:
@@ -17,6 +39,9 @@ class Proxy:
         self.most_at_once = 0
         self.bytes_down = 0
         self.rewrite = None  # changes each line from the server, as a faulty one would
+        self.refusing = False  # while true, new connections are hung up on
+        self._traps = []
+        self._awaited = {}  # by client: the tag whose answer springs a trap, and the trap
         self._sent = []
         self._pairs = set()
         self._cut_after = None
@@ -55,6 +80,26 @@ class Proxy:
         """Drop a connection, once, when the server has sent `count` more bytes."""
         self._cut_after = count
 
+    def before(self, n=1, matching="", **how):
+        """Cut the connection instead of forwarding the n-th command from now on.
+
+        Only commands in which the pattern `matching` is found count, and LOGOUT never does.
+        `call` runs first; with `cut=False` that is all. `stay_down` sets `refusing` and cuts
+        the other connections too.
+        """
+        self._traps.append(trap := Trap(False, n, matching, **how))
+        return trap
+
+    def after(self, n=1, matching="", **how):
+        """As `before`, once the server has answered. The client has seen none of the answer."""
+        self._traps.append(trap := Trap(True, n, matching, **how))
+        return trap
+
+    def restore(self):
+        """Remove the traps, and accept connections again."""
+        self._traps = []
+        self.refusing = False
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -62,6 +107,9 @@ class Proxy:
                 threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client):
+        if self.refusing:
+            client.close()
+            return
         target = ("127.0.0.1", self.target_port)
         with suppress(OSError), client, socket.create_connection(target) as server:
             for end in (client, server):
@@ -73,16 +121,60 @@ class Proxy:
             down = threading.Thread(target=self._pass_down, args=(server, client), daemon=True)
             down.start()
             with suppress(OSError):
-                while data := client.recv(65536):
-                    self._sent.append(data)
-                    server.sendall(data)
+                self._pass_up(client, server)
             self._pairs.discard((client, server))
             _hang_up(client, server)
             down.join()
 
+    def _pass_up(self, client, server):
+        literal_left = 0
+        while data := client.recv(65536):
+            self._sent.append(data)
+            if literal_left > 0:
+                literal_left -= len(data)
+            elif command := _COMMAND.match(data):
+                literal_left = int(size[1]) if (size := _LITERAL.search(data)) else 0
+                for trap in self._due(command[1].decode(errors="replace")):
+                    if trap.answered:
+                        self._awaited[client] = (data.split()[0], trap)
+                    elif self._spring(trap):
+                        return
+            server.sendall(data)
+
+    def _due(self, command):
+        due = []
+        with self._lock:
+            for trap in self._traps:
+                if command != "LOGOUT" and re.search(trap.matching, command):
+                    trap.left -= 1
+                    if trap.left == 0:
+                        trap.command = command
+                        due.append(trap)
+        return due
+
+    def _spring(self, trap):
+        """Whether the connection is to be cut."""
+        self.refusing |= trap.stay_down
+        if trap.call:
+            trap.call()
+        if trap.stay_down:
+            self.cut()
+        return trap.cut
+
     def _pass_down(self, server, client):
+        held = b""
         with suppress(OSError):
             while data := server.recv(65536):
+                if client in self._awaited:
+                    tag, trap = self._awaited[client]
+                    held += data
+                    if re.search(rb"(?m)^%s .*\n" % tag, held):
+                        del self._awaited[client]
+                        if self._spring(trap):
+                            break
+                    elif not re.search(rb"(?m)^\+.*\n\Z", held):  # the client must go on
+                        continue
+                    data, held = held, b""
                 if self.rewrite:
                     while not data.endswith(b"\n") and (more := server.recv(65536)):
                         data += more

@@ -55,17 +55,13 @@ def store(connection: Connection, uids: Sequence[int], item: bytes, words: Seque
         send(connection, "UID", b"STORE", uid_set, item, in_parentheses(words))
 
 
-def transfer(
-    connection: Connection, verb: bytes, uids: Sequence[int], to: bytes
-) -> tuple[str, dict[int, int]]:
-    """COPY or MOVE. The destination's epoch and the new UIDs, as far as the server tells."""
-    epoch, new_uids, asked = "", {}, set(uids)
+def transfer(connection: Connection, verb: bytes, uids: Sequence[int], to: bytes) -> dict[int, int]:
+    """COPY or MOVE. The new UIDs by the old, as far as the server tells."""
+    told: dict[int, int] = {}
     for uid_set in responses.uid_sets(uids):
         untagged = send(connection, "UID", verb, uid_set, quote(to))
-        for validity, old, new in responses.copied_uids(untagged, len(uids)):
-            if old in asked:
-                epoch, new_uids[old] = validity, new
-    return epoch, new_uids
+        told.update(responses.copied_uids(untagged, len(uids)))
+    return {uid: told[uid] for uid in uids if uid in told}
 
 
 def erase(connection: Connection, uids: Sequence[int]) -> None:

@@ -103,7 +103,7 @@ def decode_name(raw: bytes) -> str:
 def encode_name(name: str) -> bytes:
     from imapclient import imap_utf7
 
-    return imap_utf7.encode(name)
+    return bytes(imap_utf7.encode(name))
 
 
 def _list(connection: Connection) -> list[Listed]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,7 +23,7 @@ _FLAG_ITEMS = re.compile(
 _COPY_ITEMS = re.compile(
     _FLAG_ITEMS.pattern + rb"|BODY\[([^\]]*)\](?:<\d+>)? (%s|NIL)" % _QUOTED, re.I | re.DOTALL
 )
-_COPYUID = re.compile(rb"(\d+) (\d+(?:[:,]\d+)*) (\d+(?:[:,]\d+)*)")
+_COPYUID = re.compile(rb"\d+ (\d+(?:[:,]\d+)*) (\d+(?:[:,]\d+)*)")
 _DATE = re.compile(rb" ?(\d+)-(\w{3})-(\d{4}) (\d+):(\d+):(\d+) ([+-])(\d\d)(\d\d)")
 _MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
 # RFC 7162 4 asks for command lines under 8,192 bytes.
@@ -89,13 +89,13 @@ def header_rows(pieces: Iterable[Piece]) -> dict[int, dict[str, bytes]]:
     return rows
 
 
-def copied_uids(untagged: Untagged, most: int) -> Iterator[tuple[str, int, int]]:
-    """The destination's UIDVALIDITY, an old UID and its new one, from COPYUID (RFC 4315 3)."""
+def copied_uids(untagged: Untagged, most: int) -> Iterator[tuple[int, int]]:
+    """Each old UID with its new one, from COPYUID (RFC 4315 3)."""
     for line in _lines(untagged.get("COPYUID", ())):
         if match := _COPYUID.match(line):
-            old, new = (list(islice(_members(match[n]), most + 1)) for n in (2, 3))
+            old, new = (list(islice(_members(match[n]), most + 1)) for n in (1, 2))
             if len(old) == len(new) <= most:
-                yield from ((match[1].decode(), *pair) for pair in zip(old, new, strict=True))
+                yield from zip(old, new, strict=True)
 
 
 def flag_list(untagged: Untagged, name: str) -> tuple[bytes, ...] | None:
@@ -181,11 +181,11 @@ def quote(text: bytes) -> bytes:
 
 def internal_date(moment: float | None) -> bytes | None:
     """Write an INTERNALDATE, if the moment can be one."""
-    try:
-        date = None if moment is None else datetime(1970, 1, 1) + timedelta(seconds=moment)
-    except (ValueError, OverflowError):
+    if moment is None:
         return None
-    if not date:
+    try:
+        date = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=moment)
+    except (ValueError, OverflowError):
         return None
     day = b"%02d-%s-%04d" % (date.day, _MONTHS[date.month - 1].title(), date.year)
     return b'"%s %02d:%02d:%02d +0000"' % (day, date.hour, date.minute, date.second)

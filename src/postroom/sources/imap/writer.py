@@ -68,7 +68,7 @@ class ImapWriter(FolderChanges):
         self._in(folder, epoch, store)
 
     def move(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
-        return _as_locators(self._transfer(b"MOVE", folder, epoch, uids_of(locators), to)[1])
+        return _as_locators(self._transfer(b"MOVE", folder, epoch, uids_of(locators), to))
 
     def copy(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
         folders = self._reader.folder_map(to)
@@ -77,7 +77,7 @@ class ImapWriter(FolderChanges):
             gmail.is_all_mail(folders, folder) and folders.by_name[to].is_label
         ):
             raise Unsupported(f"Gmail cannot keep a second copy of a message in {to}.")
-        return _as_locators(self._transfer(b"COPY", folder, epoch, uids_of(locators), to)[1])
+        return _as_locators(self._transfer(b"COPY", folder, epoch, uids_of(locators), to))
 
     def append(self, folder: str, content: Content, marks: Marks) -> None:
         if not content.raw:
@@ -113,24 +113,28 @@ class ImapWriter(FolderChanges):
             self._in(folder, epoch, lambda connection, _: commands.erase(connection, uids))
         elif gmail.is_all_mail(folders, folder):
             trash = gmail.trash_of(folders)
-            trash_epoch, trashed = self._transfer(b"MOVE", folder, epoch, uids, trash)
-            if for_good and trashed:
-                self._erase_trashed(trash, trash_epoch, list(trashed.values()))
+            since = self.bookmark(trash) if for_good else None
+            trashed = self._transfer(b"MOVE", folder, epoch, uids, trash)
+            if since:
+                self._erase_trashed(trash, since, list(trashed.values()), len(uids))
         else:
             raise _unsafe_in_gmail(folder)
 
-    def _erase_trashed(self, trash: str, epoch: str, uids: Sequence[int]) -> None:
+    def _erase_trashed(self, trash: str, since: Bookmark, uids: Sequence[int], asked: int) -> None:
         try:
-            self._in(trash, epoch, lambda connection, _: commands.erase(connection, uids))
+            self._in(trash, since.epoch, lambda connection, _: commands.erase(connection, uids))
+            untold = len(uids) < asked and self.arrivals(trash, since)
         except (Stale, NotFound) as error:  # which would claim that nothing has changed
             raise ProtocolError(f"The mail is in {trash}, not erased. {error.message}") from None
+        if untold:  # guessing which arrivals are ours could erase others
+            raise ProtocolError(f"Some of the mail may be in {trash}: Gmail did not say where.")
 
     def _transfer(
         self, verb: bytes, folder: str, epoch: str, uids: Sequence[int], to: str
-    ) -> tuple[str, dict[int, int]]:
+    ) -> dict[int, int]:
         destination = self._reader.folder_map(to).server_names[to]
 
-        def transfer(connection: Connection, _: object) -> tuple[str, dict[int, int]]:
+        def transfer(connection: Connection, _: object) -> dict[int, int]:
             if verb == b"MOVE" and not connection.offers("MOVE"):
                 raise Unsupported("The server has no MOVE command.")
             return commands.transfer(connection, verb, uids, destination)
