@@ -359,3 +359,11 @@ def test_reads_outlive_a_state_file_that_cannot_be_used(work):
         tools.room.state.path.mkdir(parents=True)
         assert tools.subjects("lease") == ["Lease"]
         assert "aved searches are not shown" in tools.list_accounts()["incomplete"]
+
+
+def test_an_export_lacks_hidden_mail(work, tmp_path):
+    config = f"download_dir = '{tmp_path / 'out'}'\n" + section("w", work, "hidden_folders = 'HR'")
+    with opened(config) as tools:
+        tools.export_mail(query="in:anywhere")
+    written = b"".join(p.read_bytes() for p in (tmp_path / "out").rglob("*") if p.is_file())
+    assert b"Lease" in written and b"Salary" not in written
