@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from postroom.catalog.compression import Packer
 from postroom.catalog.keys import address_keys, key, type_names
 from postroom.catalog.schema import Trait
-from postroom.mime.message import parse_messages
-from postroom.mime.subjects import is_reply
 from postroom.model.ids import message_number
 from postroom.model.message import Address, Attachment, Extent, Headers, Message
 from postroom.query.words import indexable
@@ -63,6 +61,10 @@ def link_key(message_id: str) -> int:
 
 
 def _records(account_key: str, copies: list["Fetched"], packer: Packer) -> Iterable[Record]:
+    # Imported here, since a process that only stores or searches need not load the parser.
+    from postroom.mime.message import parse_messages
+    from postroom.mime.subjects import is_reply
+
     # Field by field: one step repeated runs much faster than all the steps in turn.
     messages = parse_messages([(copy.raw, copy.extent) for copy in copies])
     headers = [message.headers for message in messages]

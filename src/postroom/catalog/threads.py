@@ -40,9 +40,11 @@ def join(db: Transaction, messages: Sequence[tuple[int, Sequence[int]]]) -> dict
     )
     thread_of = {}
     for new_thread, (seq, keys) in enumerate(messages, first_new):
-        thread, *others = sorted({root(linked[k]) for k in keys if k in linked}) or [new_thread]
-        for other in others:
-            merged_into[other] = thread
+        thread = new_thread
+        if not linked.keys().isdisjoint(keys):
+            thread, *others = sorted({root(linked[k]) for k in keys if k in linked})
+            for other in others:
+                merged_into[other] = thread
         for key in keys:
             linked[key] = thread
         thread_of[seq] = thread

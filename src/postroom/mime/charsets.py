@@ -121,7 +121,9 @@ def _decode_eight_bit(data: bytes, codec: str) -> str:
         return as_utf8
     if codec not in ("", "utf_8"):
         text = data.decode(codec, "replace")
-        if text.count("\ufffd") * 10 > len(data) - len(data.decode("ascii", "ignore")):
+        if "\ufffd" in text and text.count("\ufffd") * 10 > len(data) - len(
+            data.decode("ascii", "ignore")
+        ):
             return _strictly(data, guess_codec(data)) or text
         return text
     valid = data.decode("utf_8", "ignore")

@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 _SAMPLE_BYTES = 1000
-_HIGH = re.compile(rb"[\x80-\xff]")
+_ASCII = bytes(range(0x80))
 _HIGH_RUN = re.compile(rb"[\x80-\xff]{3,}|(?:[\x81-\xf9][\x40-\xfe]){3,}")
 
 _KANA = "ぁ-んァ-ヶー、。「」日本人年月"
@@ -32,12 +32,11 @@ _CANDIDATES = (
 
 def guess_codec(data: bytes) -> str:
     """The codec under which the text has most of a language's common characters."""
-    first = _HIGH.search(data)
-    start = first.start() if first else 0
+    start = data.find(data.translate(None, _ASCII)[:1])
     sample = data[start : start + 2 * _SAMPLE_BYTES].replace(b"\r", b"")[:_SAMPLE_BYTES]
     # Western languages have an accent here and there; other scripts have runs of high bytes.
-    in_runs = len(_HIGH.findall(b"".join(_HIGH_RUN.findall(sample))))
-    if in_runs * 2 <= len(_HIGH.findall(sample)):
+    high = _count_high(sample)
+    if high < 3 or _count_high(b"".join(_HIGH_RUN.findall(sample))) * 2 <= high:
         return "cp1252"
     best, best_score = "cp1252", 0.35
     for codec, common, usual_share in _CANDIDATES:
@@ -50,6 +49,10 @@ def guess_codec(data: bytes) -> str:
         if score > best_score:
             best, best_score = codec, score
     return best
+
+
+def _count_high(data: bytes) -> int:
+    return len(data.translate(None, _ASCII))
 
 
 @cache

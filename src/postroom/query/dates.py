@@ -1,6 +1,5 @@
 """Dates in queries. A day runs from midnight to midnight in the local zone."""
 
-import calendar
 import re
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
 from typing import NamedTuple
@@ -70,7 +69,7 @@ def _read_span(field: str, text: str, now: datetime) -> _Span:
 def _calendar_span(year: int, month: int | None = None, day: int | None = None) -> _Span:
     first = date(year, 1 if month is None else month, 1 if day is None else day)
     last_month = month or 12
-    last = date(year, last_month, day or calendar.monthrange(year, last_month)[1])
+    last = date(year, last_month, day or _days_in(year, last_month))
     return _Span(_midnight(first.toordinal()), _midnight(last.toordinal() + 1))
 
 
@@ -101,8 +100,12 @@ def _ago(field: str, count: int, unit: str, now: datetime) -> _Span:
 
 def _months_before(moment: datetime, months: int) -> datetime:
     year, month = divmod(max(moment.year * 12 + moment.month - 1 - months, MINYEAR * 12), 12)
-    day = min(moment.day, calendar.monthrange(year, month + 1)[1])
+    day = min(moment.day, _days_in(year, month + 1))
     return moment.replace(year=year, month=month + 1, day=day)
+
+
+def _days_in(year: int, month: int) -> int:
+    return 31 if month == 12 else (date(year, month + 1, 1) - timedelta(days=1)).day
 
 
 def _day(ordinal: int) -> _Span:

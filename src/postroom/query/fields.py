@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
-from fractions import Fraction
 
 from postroom.model.errors import InvalidArgument
 from postroom.model.query import (
@@ -156,6 +155,8 @@ def _size_term(field: str, text: str) -> Sized:
         raise InvalidArgument(
             f"{field}:{text} is not a size.", hint="Write it like 5M, 1.5M, 200k or 4096 (bytes)."
         )
+    from fractions import Fraction
+
     comparison, number, unit = match.groups("")
     scale = 1024 ** ("kmgt".index(unit.lower()) + 1) if unit else 1
     size = min(round(Fraction(number) * scale), _LARGEST_SIZE)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from postroom.catalog import messages
 from postroom.catalog.records import Record
-from postroom.mime.headers import parse_headers
 from postroom.model.ids import message_number
 from postroom.model.message import Extent
 from postroom.model.reading import Fetched
@@ -65,6 +64,8 @@ class Fetcher:
         catalog = self._target.catalog
         if head.extent != Extent.HEADERS or not self._has_downloads:
             return head
+        from postroom.mime.headers import parse_headers
+
         number = message_number(catalog.account_key, parse_headers(head.raw).identity)
         download = catalog.downloads.find(number, head.size)
         if download is None:

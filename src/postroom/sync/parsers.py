@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 
 from postroom.catalog.records import Record, make_records
@@ -21,22 +22,24 @@ def worker_count() -> int:
     """How many processes can parse beside the one that writes."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return min(cores, _MOST_WORKERS) if cores > 1 else 0
+    return min(cores - 1, _MOST_WORKERS)
 
 
 class Parsers:
-    """Lends each calling thread a process, once `in_processes` is set."""
+    """Lends each calling thread a process in turn, once `in_processes` is set."""
 
     def __init__(self, account_key: str) -> None:
         self.in_processes = False
         self._account_key = account_key
         self._idle: list[subprocess.Popen[bytes]] = []
+        self._turns = threading.Semaphore(max(worker_count(), 1))
 
     def parse(self, copies: Sequence[Fetched]) -> list[Record]:
         if not self.in_processes or not copies:
             return make_records(self._account_key, copies)
         try:
-            return self._parse_in_process(copies)
+            with self._turns:
+                return self._parse_in_process(copies)
         except (OSError, EOFError, pickle.UnpicklingError):
             if len(copies) > 1:
                 return [record for copy in copies for record in self.parse([copy])]

@@ -10,13 +10,14 @@ from functools import partial
 from postroom.model.mailbox import Entry
 from postroom.sync.fetching import Fetcher, Harvest
 from postroom.sync.folder_sync import FolderSync
+from postroom.sync.memory import prepare_for_bulk_work
 from postroom.sync.parsers import Parsers, worker_count
 from postroom.sync.target import Target
 
 # Below this many messages, starting processes costs more than it saves.
 _WORTH_PROCESSES = 1000
 # Each commit adds a segment to the word index, which must be sorted and later merged.
-_COMMIT_CHARACTERS = 8_000_000
+_COMMIT_CHARACTERS = 4_000_000
 _COMMIT_SECONDS = 2.0
 # Batches that the parsers get through during such a commit.
 _LOCAL_LEAD = 4
@@ -42,10 +43,12 @@ def harvests(
         return
     from concurrent.futures import ThreadPoolExecutor
 
+    prepare_for_bulk_work()
     parsers.in_processes = True
+    # One more than there are parsers, so that the next mail is at hand when one is free.
     # A server allows us three connections, and one stays free for reads.
-    pool = ThreadPoolExecutor(min(workers, 2) if target.source.server else workers)
-    lead = workers if target.source.server else workers + _LOCAL_LEAD
+    pool = ThreadPoolExecutor(2 if target.source.server else workers + 1)
+    lead = workers + 1 if target.source.server else workers + _LOCAL_LEAD
     ahead: deque[Callable[[], Harvest]] = deque()
     try:
         for batch in batches:

@@ -9,6 +9,7 @@ from typing import IO
 
 from postroom.catalog.records import make_records
 from postroom.model.reading import Fetched
+from postroom.sync.memory import prepare_for_bulk_work
 
 
 def send(pipe: IO[bytes], value: Sequence[object]) -> None:
@@ -23,7 +24,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Parsing makes many short-lived objects and few cycles.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
+    prepare_for_bulk_work()
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
     while True:
