@@ -30,8 +30,22 @@ class Mark(StrEnum):
     INVITE = "invite"
 
 
-@dataclass(frozen=True)
-class Text:
+class _Node:
+    """Compared by value. Having these generated for each class would slow every command's start."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Text(_Node):
     """The words of `text`, in order and adjacent. `text` is as typed, without quotes."""
 
     field: Field
@@ -39,77 +53,77 @@ class Text:
     prefix: bool = False  # the last word may go on
 
 
-@dataclass(frozen=True)
-class Me:
+@dataclass(frozen=True, eq=False, repr=False)
+class Me(_Node):
     """One of the owner's addresses is in an address field."""
 
     field: Field
 
 
-@dataclass(frozen=True)
-class In:
+@dataclass(frozen=True, eq=False, repr=False)
+class In(_Node):
     folder: str  # a name, a role, a glob or "anywhere", as typed
 
 
-@dataclass(frozen=True)
-class InAccount:
+@dataclass(frozen=True, eq=False, repr=False)
+class InAccount(_Node):
     name: str
 
 
-@dataclass(frozen=True)
-class Tagged:
+@dataclass(frozen=True, eq=False, repr=False)
+class Tagged(_Node):
     tag: str
 
 
-@dataclass(frozen=True)
-class Labelled:
+@dataclass(frozen=True, eq=False, repr=False)
+class Labelled(_Node):
     """In the folder of this name, or tagged with it."""
 
     label: str
 
 
-@dataclass(frozen=True)
-class Saved:
+@dataclass(frozen=True, eq=False, repr=False)
+class Saved(_Node):
     name: str
 
 
-@dataclass(frozen=True)
-class Is:
+@dataclass(frozen=True, eq=False, repr=False)
+class Is(_Node):
     mark: Mark
 
 
-@dataclass(frozen=True)
-class Dated:
+@dataclass(frozen=True, eq=False, repr=False)
+class Dated(_Node):
     """`start <= date < end`, in Unix time."""
 
     start: int | None = None
     end: int | None = None
 
 
-@dataclass(frozen=True)
-class Sized:
+@dataclass(frozen=True, eq=False, repr=False)
+class Sized(_Node):
     """`above < size < below`, in bytes."""
 
     above: int | None = None
     below: int | None = None
 
 
-@dataclass(frozen=True)
-class And:
+@dataclass(frozen=True, eq=False, repr=False)
+class And(_Node):
     """With no terms, it matches everything."""
 
     terms: tuple["Query", ...] = ()
 
 
-@dataclass(frozen=True)
-class Or:
+@dataclass(frozen=True, eq=False, repr=False)
+class Or(_Node):
     """With no terms, it matches nothing."""
 
     terms: tuple["Query", ...] = ()
 
 
-@dataclass(frozen=True)
-class Not:
+@dataclass(frozen=True, eq=False, repr=False)
+class Not(_Node):
     term: "Query"
 
 
