@@ -40,7 +40,10 @@ class Server:
 
     def folders(self) -> list[Folder]:
         listed = self.reader.folders()
-        raw_names = self.reader.folder_map(INBOX).server_names
+        folder_map = self.reader.folder_map(INBOX)
+        raw_names = folder_map.server_names
+        if self.is_gmail:  # a label called "Trash" is only a label
+            listed = [f._replace(role=folder_map.declared_roles.get(f.name)) for f in listed]
         names: dict[str, Folder] = {}
         outside = []
         for folder in listed:
@@ -76,6 +79,10 @@ class Server:
     def role_of(self, folder: str) -> Role | None:
         """As last listed."""
         return self._roles.get(folder)
+
+    def folder_with(self, role: Role) -> str | None:
+        """As last listed."""
+        return next((name for name, own in self._roles.items() if own is role), None)
 
     def listing(self, folder: str) -> tuple[str, Sequence[Entry]]:
         """The folder's epoch and all its copies, newest first."""

@@ -51,20 +51,25 @@ class MbsyncWriter:
     ) -> None:
         _require_uids(folder, locators)
         name = self._name(folder)
-        if add.flags & Flag.DELETED:
-            self._guard_all_mail(folder)
+        if add.flags & Flag.DELETED and self._is_gmail_view(folder):
+            raise _unsafe_in_gmail(folder)
         self._imap.mark(name, epoch, locators, add, remove)
 
     def move(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
         _require_uids(folder, locators)
         name, destination = self._name(folder), self._name(to)
-        if self._server.role_of(to) not in _DISCARDED:
-            self._guard_all_mail(folder)
+        if self._is_all_mail(folder) and self._is_gmail_view(to):
+            # Mail leaves All Mail only for Trash or Spam. This gives it the label.
+            return self._imap.copy(name, epoch, locators, destination)
         return self._imap.move(name, epoch, locators, destination)
 
     def copy(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
         _require_uids(folder, locators)
-        return self._imap.copy(self._name(folder), epoch, locators, self._name(to))
+        name, destination = self._name(folder), self._name(to)
+        # To or from Trash and Spam, Gmail's COPY moves.
+        if self._server.is_gmail and not (self._is_gmail_view(folder) and self._is_gmail_view(to)):
+            raise Unsupported(f"Gmail cannot keep a message in both {folder} and {to}.")
+        return self._imap.copy(name, epoch, locators, destination)
 
     def append(self, folder: str, content: Content, marks: Marks) -> None:
         self._imap.append(self._name(folder), content, marks)
@@ -72,13 +77,13 @@ class MbsyncWriter:
     def remove(self, folder: str, epoch: str, locators: Sequence[str], *, for_good: bool) -> None:
         _require_uids(folder, locators)
         name = self._name(folder)
-        self._guard_all_mail(folder)
-        if for_good and self._server.is_gmail and self._server.role_of(folder) not in _DISCARDED:
-            raise Unsupported(
-                f"On Gmail, erasing mail from {folder} would only take that label off.",
-                hint="Move it to the Trash, and erase it there.",
-            )
-        self._imap.remove(name, epoch, locators, for_good=for_good)
+        if not self._is_gmail_view(folder):
+            self._imap.remove(name, epoch, locators, for_good=for_good)
+            return
+        all_mail = self._server.folder_with(Role.ALL)
+        if for_good or not all_mail or all_mail == folder:
+            raise _unsafe_in_gmail(folder)
+        self._imap.move(name, epoch, locators, self._name(all_mail))  # takes the label off
 
     def create_folder(self, name: str) -> None:
         self._clear_the_way(name)
@@ -111,12 +116,12 @@ class MbsyncWriter:
     def subscribe(self, name: str, subscribed: bool) -> None:
         self._imap.subscribe(self._name(name), subscribed)
 
-    def _guard_all_mail(self, folder: str) -> None:
-        if self._server.is_gmail and self._server.role_of(folder) is Role.ALL:
-            raise Unsupported(
-                f"Gmail keeps mail in {folder} until it is moved to the Trash or to Spam.",
-                hint="Copy it instead, which gives it that folder's label.",
-            )
+    def _is_gmail_view(self, folder: str) -> bool:
+        """All Mail or a label. The owner's settings decide whether expunging there destroys."""
+        return self._server.is_gmail and self._server.role_of(folder) not in _DISCARDED
+
+    def _is_all_mail(self, folder: str) -> bool:
+        return self._server.is_gmail and self._server.role_of(folder) is Role.ALL
 
     def _catch_up(self, folders: Sequence[str]) -> None:
         """Send what waits in these Maildirs, since mbsync will not visit them again."""
@@ -135,6 +140,13 @@ class MbsyncWriter:
         listing = self._local.listing(name)
         if listing and not listing.entries and all(f.name != name for f in self.folders()):
             self._mbsync.try_removing(self._local.links(name))
+
+
+def _unsafe_in_gmail(folder: str) -> Unsupported:
+    return Unsupported(
+        f"Deleting from {folder} could erase the mail everywhere, depending on Gmail's settings.",
+        hint="Move it to Trash instead.",
+    )
 
 
 def _require_uids(folder: str, locators: Sequence[str]) -> None:
