@@ -19,7 +19,7 @@ def copy(number):
 
 @pytest.fixture
 def started(monkeypatch):
-    """The processes that get started, on a machine with room for one."""
+    """The processes that get started."""
     processes, start = [], subprocess.Popen
 
     def record(*arguments, **options):
@@ -27,14 +27,13 @@ def started(monkeypatch):
         return processes[-1]
 
     monkeypatch.setattr(subprocess, "Popen", record)
-    monkeypatch.setattr(parsers, "worker_count", lambda: 1)
     return processes
 
 
 def test_threads_share_a_process_and_each_gets_its_own_records(started):
     chunks = [[copy(10 * chunk + number) for number in range(10)] for chunk in range(12)]
     with closing(parsers.Parsers("key")) as lender, ThreadPoolExecutor(3) as threads:
-        lender.in_processes = True
+        lender.use_processes(1)
         parsed = list(threads.map(lender.parse, chunks))
 
     assert parsed == [make_records("key", chunk) for chunk in chunks]
@@ -45,10 +44,16 @@ def test_threads_share_a_process_and_each_gets_its_own_records(started):
 def test_a_process_that_died_is_replaced(started):
     copies = [copy(1), copy(2)]
     with closing(parsers.Parsers("key")) as lender:
-        lender.in_processes = True
+        lender.use_processes(1)
         lender.parse(copies)
         started[0].kill()
         started[0].wait()
 
         assert lender.parse(copies) == make_records("key", copies)
     assert len(started) == 2
+
+
+@pytest.mark.parametrize(("cores", "short", "long"), [(1, 0, 0), (2, 1, 2), (3, 2, 3), (16, 3, 3)])
+def test_only_a_long_sync_shares_the_writers_core(monkeypatch, cores, short, long):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores), raising=False)
+    assert (parsers.worker_count(2000), parsers.worker_count(100_000)) == (short, long)

@@ -15,24 +15,32 @@ from postroom.sync.worker import send
 
 # One process writes the catalog, and it cannot keep up with more.
 _MOST_WORKERS = 3
+# The writer leaves part of its core idle. A parser there repays its start only in a long sync.
+_WORTH_SHARING = 20_000
 _PIPE_BYTES = 1 << 20
 
 
-def worker_count() -> int:
-    """How many processes can parse beside the one that writes."""
+def worker_count(message_count: int = 0) -> int:
+    """How many processes should parse beside the one that writes."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return min(cores - 1, _MOST_WORKERS)
+    shares_a_core = cores > 1 and message_count >= _WORTH_SHARING
+    return min(cores if shares_a_core else cores - 1, _MOST_WORKERS)
 
 
 class Parsers:
-    """Lends each calling thread a process in turn, once `in_processes` is set."""
+    """Lends each calling thread a process in turn, after `use_processes`."""
 
     def __init__(self, account_key: str) -> None:
         self.in_processes = False
         self._account_key = account_key
         self._idle: list[subprocess.Popen[bytes]] = []
-        self._turns = threading.Semaphore(max(worker_count(), 1))
+        self._turns = threading.Semaphore()
+
+    def use_processes(self, count: int) -> None:
+        """Call this while no thread is parsing."""
+        self.in_processes = True
+        self._turns = threading.Semaphore(count)
 
     def parse(self, copies: Sequence[Fetched]) -> list[Record]:
         if not self.in_processes or not copies:

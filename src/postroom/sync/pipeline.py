@@ -37,14 +37,15 @@ def harvests(
         locators = [entry.locator for entry in entries]
         return Harvest() if sync.failed else fetcher.fetch(sync.stored.name, sync.epoch, locators)
 
-    workers = worker_count()
-    if not workers or sum(len(entries) for _, entries in batches) < _WORTH_PROCESSES:
+    message_count = sum(len(entries) for _, entries in batches)
+    workers = worker_count(message_count)
+    if not workers or message_count < _WORTH_PROCESSES:
         yield from (partial(fetch, *batch) for batch in batches)
         return
     from concurrent.futures import ThreadPoolExecutor
 
     prepare_for_bulk_work()
-    parsers.in_processes = True
+    parsers.use_processes(workers)
     # One more than there are parsers, so that the next mail is at hand when one is free.
     # A server allows us three connections, and one stays free for reads.
     pool = ThreadPoolExecutor(2 if target.source.server else workers + 1)
