@@ -5,6 +5,7 @@ Messages are named by subject. Flags are the letters of a Maildir: S seen, F fla
 
 import mailbox
 import re
+import shutil
 from email import message_from_bytes
 from email.policy import default
 
@@ -24,6 +25,16 @@ class ImapStore:
         self.mailbox = server.new_user()
         self.email = self.mailbox.user
         self.config = self.mailbox.account_toml("work")
+
+    @property
+    def erases(self):
+        with self.mailbox.client() as client:
+            return client.has_capability("UIDPLUS")
+
+    def recreate(self, folder):
+        with self.mailbox.client() as client:
+            client.delete_folder(folder)
+            client.create_folder(folder)
 
     def deliver(self, folder, *messages, flags=""):
         return self.mailbox.deliver_all(folder, messages, [_IMAP_FLAGS[flag] for flag in flags])
@@ -81,6 +92,7 @@ class MbsyncStore(ImapStore):
 
 class MaildirStore:
     has_flags, has_uids = True, False
+    erases = True
     email = "ada@example.org"
 
     def __init__(self, root):
@@ -114,6 +126,10 @@ class MaildirStore:
         for raw in messages:
             self._add(box, raw, flags)
         box.close()
+
+    def recreate(self, folder):
+        shutil.rmtree(self._open(folder)._path)
+        self._open(folder)
 
     def _take(self, subject, folder):
         box = self._open(folder)

@@ -1,6 +1,7 @@
 """An account with everything that works on it."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from postroom.app.mirrored import with_writing
@@ -77,6 +78,23 @@ class Account:
                 self.source.mirror.refresh(self.settings.sync_timeout)
             finally:
                 lock.release()
+
+    def catch_up(self, patience: float) -> PostroomError | None:
+        """Run the mirror, if there is one, and sync. What takes longer goes on by itself."""
+        errors: list[PostroomError] = []
+
+        def work() -> None:
+            try:
+                if self.source.mirror:
+                    self.refresh_mirror(give_up=lambda: False)
+            except (PostroomError, OSError) as fault:
+                errors.append(as_postroom_error(fault))
+            self.scheduler.request().done.wait()
+
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        thread.join(patience)
+        return next(iter(errors), None)
 
     def downloaded(self, message: Summary, extent: Extent) -> Fetched | None:
         download = self.catalog.downloads.get(message.key)

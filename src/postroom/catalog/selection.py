@@ -52,6 +52,7 @@ class Selection:
         self.bindings: dict[str, Any] = {}
         self._names_folders = _names_folders(query)
         named = {i for t, wanted in terms(query) if wanted for i in self._folders_of(t)}
+        self.named_folders = named
         self.left_out = scope.discarded - named
         parts = _without_noise(conjuncts(query))
         self.folders = self._possible_folders(parts)

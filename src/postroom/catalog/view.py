@@ -110,6 +110,18 @@ class View:
             selection.bindings,
         )
 
+    def named_placements(self, selection: Selection, seqs: Sequence[int]) -> dict[int, set[int]]:
+        """For each hit, the folders that the query named and found it in."""
+        named: dict[int, set[int]] = {}
+        for seq, folder in self.db.rows(
+            "SELECT message, folder FROM placements p"
+            " WHERE message IN (SELECT value FROM json_each(:seqs))"
+            f" AND +folder IN {sql_list(selection.named_folders)} AND {selection.placement_test}",
+            selection.bindings | {"seqs": json.dumps(seqs)},
+        ):
+            named.setdefault(seq, set()).add(folder)
+        return named
+
     def last_arrival(self) -> int:
         return int(get_status(self.db, "arrivals") or 0)
 
@@ -134,6 +146,9 @@ class View:
         return self._messages(
             f"seq IN (SELECT message FROM placements p WHERE {there})", folder_id, uid
         )
+
+    def in_folder(self, folder_id: int) -> list[int]:
+        return self._messages("seq IN (SELECT message FROM placements WHERE folder = ?)", folder_id)
 
     def thread(self, thread: int) -> list[int]:
         return self._messages("thread = ?", thread)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from postroom.app.room import Postroom
-from postroom.cli import mail_views
+from postroom.cli import change_views, mail_views
 from postroom.cli.progress import ProgressBar
 from postroom.cli.terminal import print_json, warn
 from postroom.model.errors import InvalidArgument
@@ -33,6 +33,8 @@ COMMANDS = {
         "list_accounts", "list accounts and folders", mail_views.show_accounts, "account"
     ),
     "sync": ToolCommand("sync_mail", "fetch and index new mail", mail_views.show_sync, "account"),
+    "log": ToolCommand("list_operations", "list changes", change_views.show_log, "operation"),
+    "undo": ToolCommand("undo", "take a change back", change_views.show_undo, "operation"),
 }
 
 
@@ -61,11 +63,16 @@ def run(room: Postroom, command: ToolCommand, options: argparse.Namespace) -> in
     if command.positional == "query":
         arguments["query"] = " ".join(word.strip() for word in options.query)
     result, is_error = call_with_progress(room, command.tool, arguments)
+    while command.tool == "undo" and result.get("remaining") and result["changed"]:
+        # The tool stops in time for an MCP client; the owner wants it done.
+        if not options.json:
+            command.show(result)
+        result, is_error = call_with_progress(room, "undo", {"operation": result["undone"]})
     if options.json:
         print_json(result)
     else:
         show(command, result)
-    return int(is_error or "failed" in result)
+    return int(is_error or "failed" in result or "remaining" in result)
 
 
 def show(command: ToolCommand, result: Json) -> None:

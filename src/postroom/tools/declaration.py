@@ -1,6 +1,7 @@
 """A tool is one typed function. Its schema, its checks and its manual all come from that."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -37,6 +38,7 @@ class Call:
     # Shown after the result, as (type, bytes).
     images: list[tuple[str, bytes]] = field(default_factory=list)
     tool: str = ""  # set by the dispatcher
+    started: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)

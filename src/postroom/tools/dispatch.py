@@ -7,20 +7,37 @@ from postroom.app.room import Postroom
 from postroom.model.errors import InvalidArgument, PostroomError, as_postroom_error, with_message
 from postroom.tools import (
     accounts,
+    appending,
     counting,
     exporting,
+    folders,
     manual,
+    operations,
     reading,
     searching,
     syncing,
     threads,
+    updating,
 )
 from postroom.tools.arguments import check_arguments, did_you_mean
 from postroom.tools.declaration import DECLARED, Call, Json, Tool
 from postroom.tools.results import error_result, pruned
 
 # Importing a family declares its tools. They are listed in this order.
-_FAMILIES = (accounts, searching, counting, reading, threads, exporting, syncing, manual)
+_FAMILIES = (
+    accounts,
+    searching,
+    counting,
+    reading,
+    threads,
+    exporting,
+    syncing,
+    updating,
+    folders,
+    appending,
+    operations,
+    manual,
+)
 _ORDER = [family.__name__ for family in _FAMILIES]
 
 

@@ -1,0 +1,112 @@
+"""Doing to copies what their journal rows intend."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from postroom.changes.echo import Echo
+from postroom.changes.journal import Row
+from postroom.changes.locating import look
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.settling import new_copies
+from postroom.changes.steps import NOWHERE, Kind
+from postroom.model.writing import Content, Marks
+
+
+class CopySteps:
+    """`rows` share their kind, folder and destination, and are already in the journal."""
+
+    def __init__(self, mailboxes: Mailboxes, echo: Echo, rows: Sequence[Row]) -> None:
+        self._mailboxes = mailboxes
+        self._echo = echo
+        self._rows = rows
+        self._spot, self._to = rows[0].step.spot, rows[0].step.to
+        self._writer = mailboxes.writer(self._spot.account)
+        self._sent: dict[int, bytes] = {}
+        self.told: dict[str, str] = {}  # new locators, as far as the source gave them
+
+    def take(self, content: Content | None) -> None:
+        kind, rows = self._rows[0].step.kind, self._rows
+        if kind == Kind.MARK:
+            self._mark()
+        elif kind == Kind.MOVE:
+            self._move()
+        elif kind == Kind.COPY:
+            self._copy(rows)
+        elif kind == Kind.APPEND:
+            assert content
+            self._writer.append(self._to.folder, content, rows[0].step.add)
+        else:
+            self._writer.remove(*self._at(rows), for_good=kind == Kind.PURGE)
+
+    def _at(self, rows: Sequence[Row]) -> tuple[str, str, list[str]]:
+        return self._spot.folder, self._spot.epoch, [row.step.spot.locator for row in rows]
+
+    def _mark(self) -> None:
+        alike: dict[tuple[Marks, Marks], list[Row]] = {}
+        for row in self._rows:
+            alike.setdefault((row.step.add, row.step.remove), []).append(row)
+        for (add, remove), rows in alike.items():
+            self._writer.mark(*self._at(rows), add, remove)
+
+    def _move(self) -> None:
+        to_copy = [row for row in self._rows if row.result == NOWHERE]
+        to_remove = [row for row in self._rows if row.result != NOWHERE]
+        self._revive(to_remove)
+        if to_copy and self._to.account == self._spot.account and self._writer.abilities().moves:
+            self.told |= self._writer.move(*self._at(to_copy), self._to.folder)
+        elif to_copy:
+            self._copy(to_copy)
+            to_remove += to_copy
+        if confirmed := self._confirmed(to_remove) if to_remove else []:
+            self._writer.remove(*self._at(confirmed), for_good=False)
+
+    def _revive(self, rows: Sequence[Row]) -> None:
+        """Their copies exist already, though perhaps flagged deleted."""
+        alike: dict[tuple[str, Marks, Marks], list[str]] = {}
+        found = look(self._mailboxes, [row.result for row in rows])
+        for row in rows:
+            if copy := found.get(row.result):
+                marks = copy.sighting.marks
+                change = (row.result.epoch, row.before.minus(marks), marks.minus(row.before))
+                if copy.is_deleted:
+                    alike.setdefault(change, []).append(row.result.locator)
+        for (epoch, add, remove), locators in alike.items():
+            self._mailboxes.writer(self._to.account).mark(
+                self._to.folder, epoch, locators, add, remove
+            )
+
+    def _copy(self, rows: Sequence[Row]) -> None:
+        if self._to.account == self._spot.account:
+            self.told |= self._writer.copy(*self._at(rows), self._to.folder)
+            return
+        for row in rows:
+            content = self._writer.content(*row.step.spot[1:])
+            self._sent[row.serial] = _essence(content.raw)
+            row.result_id = self._echo.learn(self._to.account, content)
+            marks = row.before._replace(labels=row.step.add.labels)
+            self._mailboxes.writer(self._to.account).append(self._to.folder, content, marks)
+
+    def _confirmed(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows whose copy is certain, and whose original can therefore go."""
+        copies = new_copies(self._mailboxes, rows, self.told)
+        # Two mails with the same headers can be told apart only if both have arrived.
+        lacking = Counter(row.fingerprint for row in rows if row.serial not in copies)
+        confirmed = [row for row in rows if not lacking[row.fingerprint]]
+        if self._to.account == self._spot.account:
+            return confirmed
+        target = self._mailboxes.writer(self._to.account)
+        return [
+            row
+            for row in confirmed
+            if _essence(target.content(*copies[row.serial].spot[1:]).raw)
+            == (
+                self._sent.get(row.serial) or _essence(self._writer.content(*row.step.spot[1:]).raw)
+            )
+        ]
+
+
+def _essence(raw: bytes) -> bytes:
+    """A hash of the body. A store may add headers and change line ends."""
+    from hashlib import blake2b
+
+    return blake2b(raw.replace(b"\r", b"").partition(b"\n\n")[2].rstrip()).digest()

@@ -1,0 +1,86 @@
+"""The folder that a change names."""
+
+from collections.abc import Sequence
+
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.steps import Kind, Spot, Step
+from postroom.model.errors import Ambiguous, NotFound
+from postroom.model.folder_names import comparable, role_named
+from postroom.model.mailbox import Folder, Role
+
+_MADE_WHEN_MISSING = (Role.ARCHIVE, Role.TRASH, Role.JUNK, Role.DRAFTS, Role.SENT)
+
+
+class Destinations:
+    """For one plan, whose first steps are `creations`."""
+
+    def __init__(self, mailboxes: Mailboxes) -> None:
+        self._mailboxes = mailboxes
+        self.creations: list[Step] = []
+
+    def visible(self, account: str) -> list[Folder]:
+        mailbox, folders = self._mailboxes[account], self._mailboxes.folders(account)
+        if not mailbox.settings.hidden_folders:
+            return folders
+        return [folder for folder in folders if not mailbox.hides_folder(folder.name, folders)]
+
+    def label_home(self, account: str) -> Folder | None:
+        """On an account with labels, the folder that holds the copies they show."""
+        folders = self._mailboxes.folders(account)
+        has_labels = any(folder.is_label for folder in folders)
+        return next((f for f in folders if has_labels and f.role == Role.ALL), None)
+
+    def named(self, account: str, name: str, *, may_create: bool = True) -> Folder:
+        """By its exact name, its role, its name in any case, or the end of that."""
+        folders = self.visible(account)
+        wanted = comparable(name).strip().strip("/")
+        role = role_named(wanted)
+        exact = [folder for folder in folders if folder.name == name]
+        if role and not any(folder.role == role for folder in exact):
+            holder = self._holder(account, role)
+            # "archive" means the role; "Archive" means a folder called that, if there is one.
+            if holder and holder in folders and (not exact or name.islower()):
+                return holder
+        found = (
+            exact
+            or [folder for folder in folders if comparable(folder.name) == wanted]
+            or [f for f in folders if not role and comparable(f.name).endswith("/" + wanted)]
+        )
+        if len(found) > 1:
+            names = ", ".join(folder.name for folder in found[:10])
+            raise Ambiguous(f"{name!r} fits several folders.", hint=f"Use one of: {names}.")
+        if found:
+            return found[0]
+        if role in _MADE_WHEN_MISSING and may_create:
+            return self.for_role(account, role)
+        raise _no_such_folder(self._mailboxes[account].name, name, folders)
+
+    def for_role(self, account: str, role: Role) -> Folder:
+        named = dict(self._mailboxes[account].settings.folders)
+        return self._holder(account, role) or self.to_create(
+            account, Folder(named.get(role, role.title()), role)
+        )
+
+    def to_create(self, account: str, folder: Folder) -> Folder:
+        step = Step(Kind.CREATE_FOLDER, Spot(account, folder.name))
+        if step not in self.creations:
+            self.creations.append(step)
+        return folder
+
+    def _holder(self, account: str, role: Role) -> Folder | None:
+        folders = self._mailboxes.folders(account)
+        if named := dict(self._mailboxes[account].settings.folders).get(role):
+            return next((f for f in folders if comparable(f.name) == comparable(named)), None)
+        roles = (role, Role.ALL) if role == Role.ARCHIVE else (role,)
+        return next((folder for each in roles for folder in folders if folder.role == each), None)
+
+
+def _no_such_folder(account: str, name: str, folders: Sequence[Folder]) -> NotFound:
+    import difflib
+
+    nearest = difflib.get_close_matches(name[:200], [folder.name for folder in folders], n=1)
+    suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return NotFound(
+        f"Account {account} has no folder {name[:200]!r}.{suggestion}",
+        hint='list_accounts shows the folders, and manage_folder(action="create") makes one.',
+    )

@@ -1,0 +1,216 @@
+"""Applying a plan: policy, then for each batch look, journal, act, look, journal."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from itertools import islice, takewhile
+from pathlib import Path
+
+from postroom.changes import folder_steps, journal, plans, policy
+from postroom.changes.journal import Row, Status
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.plans import Plan
+from postroom.changes.preparing import Numbered, Prepared, Preparer
+from postroom.changes.recording import Recorder, alike
+from postroom.changes.report import Failure, Report
+from postroom.changes.steps import NOWHERE, Kind, Step
+from postroom.model.errors import (
+    NotEmpty,
+    PostroomError,
+    Stale,
+    StorageError,
+    Unreachable,
+    as_postroom_error,
+)
+from postroom.model.folder_names import comparable
+from postroom.state import saved_searches
+from postroom.system.database import Database
+from postroom.system.locks import FileLock
+
+FIRST_BATCH = 100
+LARGEST_BATCH = 500
+# Between accounts each message is sent whole, and read back.
+_CROSSING_BATCH = 10
+_BATCH_SECONDS = 4.0
+
+
+@dataclass(frozen=True)
+class Pace:
+    should_stop: Callable[[], bool]
+    report_progress: Callable[[int, int, str], None]
+
+
+def accounts_of(steps: Iterable[Step]) -> set[str]:
+    return {spot.account for step in steps for spot in (step.spot, step.to)} - {""}
+
+
+@contextlib.contextmanager
+def locked(state_dir: Path, accounts: Iterable[str], give_up: Callable[[], bool]) -> Iterator[None]:
+    """One change at a time for each account, across processes."""
+    with contextlib.ExitStack() as stack:
+        for account in sorted(accounts):
+            name = blake2b(account.encode(errors="replace"), digest_size=8).hexdigest()
+            lock = FileLock(state_dir / "locks" / name)
+            try:
+                acquired = lock.acquire(give_up)
+            except OSError as fault:
+                cause = f"{state_dir} cannot be written: {fault.strerror}."
+                raise StorageError(f"Nothing was changed. {cause}") from fault
+            if not acquired:
+                raise Stale("Another change to this account is still running.", hint="Call again.")
+            stack.callback(lock.release)
+        yield
+
+
+class Engine:
+    """Applies one plan. The caller holds the locks of its accounts, and has recovered them."""
+
+    def __init__(
+        self, state: Database, mailboxes: Mailboxes, recorder: Recorder, plan: Plan
+    ) -> None:
+        self._state = state
+        self._mailboxes = mailboxes
+        self._recorder = recorder
+        self._plan = plan
+        with state.reading() as db:
+            earlier = journal.rows_of(db, plan.operation) if plan.operation else []
+        # A batch that was cut short is taken again, less what it did or may have done.
+        self._taken = {row.index for row in earlier if _is_final(row)}
+        policy.check_steps(mailboxes, [step for _, step in self._pending()])
+        with state.writing() as db:
+            policy.check_caps(db, mailboxes, [step for _, step in self._pending()])
+            operation = journal.operation(db, plan.operation or 0) or journal.begin(
+                db, plan.tool, plan.summary, plan.steps, plan.undoes
+            )
+            plan.operation = operation.serial
+            plans.save_progress(db, plan)
+        self._preparer = Preparer(state, mailboxes, operation.serial)
+        self.report = Report(operation.id)
+
+    def run(self, pace: Pace) -> Report:
+        plan, report, size = self._plan, self.report, FIRST_BATCH
+        while batch := self._next_batch(size):
+            started = time.monotonic()
+            if not self._apply(batch):
+                break
+            plan.position = batch[-1][0] + 1
+            if plan.id:
+                with self._state.writing() as db:
+                    plans.save_progress(db, plan)
+            pace.report_progress(plan.position, len(plan.steps), plan.summary)
+            if len(batch) == size:
+                fitting = size * _BATCH_SECONDS / max(time.monotonic() - started, 0.001)
+                size = max(1, min(int(fitting), LARGEST_BATCH))
+            if pace.should_stop():
+                break
+        report.remaining = len({step.subject for _, step in self._pending()})
+        with self._state.writing() as db:
+            if not report.remaining:
+                plan.position = len(plan.steps)
+            if plan.undoes and not (report.remaining or report.unknown or self._met_errors()):
+                journal.close(db, plan.undoes.serial)
+            if plan.id:
+                plans.save_progress(db, plan)
+            elif report.remaining and plan.request is not None:
+                plans.store(db, plan)
+        return report
+
+    def _met_errors(self) -> bool:
+        return any(failure.error for failure in self.report.failed.values())
+
+    def _pending(self) -> Iterator[Numbered]:
+        steps = self._plan.steps
+        indexes = range(self._plan.position, len(steps))
+        return ((index, steps[index]) for index in indexes if index not in self._taken)
+
+    def _next_batch(self, size: int) -> list[Numbered]:
+        def key(step: Step) -> tuple[object, ...]:
+            return step.kind, step.spot[:2], step.to[:2]
+
+        upcoming = list(islice(self._pending(), size))
+        if not upcoming or not upcoming[0][1].message:
+            return upcoming[:1]
+        first = upcoming[0][1]
+        if first.to.account not in ("", first.spot.account):
+            upcoming = upcoming[:_CROSSING_BATCH]
+        return list(takewhile(lambda numbered: key(numbered[1]) == key(first), upcoming))
+
+    def _apply(self, batch: Sequence[Numbered]) -> bool:
+        """False if the source is out of reach, and the batch is still to be finished."""
+        index, step = batch[0]
+        if step.kind == Kind.SAVE_SEARCH:
+            self._save_search(index, step)
+            return True
+        for account in accounts_of([step]):
+            self._recorder.echo.prepare(account)
+        try:
+            prepared = self._prepare(batch)
+        except StorageError:
+            raise
+        except Unreachable as fault:
+            self.report.stopped_by = fault
+            return False
+        except (PostroomError, OSError) as fault:
+            error = as_postroom_error(fault)
+            self.report.failed |= {s.subject: Failure(error.code, error) for _, s in batch}
+            return True
+        for skipped, reason in prepared.skipped:
+            self.report.skip(skipped, reason)
+        self._taken |= {index for index, _ in batch} - {row.index for row in prepared.rows}
+        return all(self._take(rows, prepared.superseded) for rows in alike(prepared.rows))
+
+    def _prepare(self, batch: Sequence[Numbered]) -> Prepared:
+        kind = batch[0][1].kind
+        if kind in folder_steps.KINDS:
+            return self._preparer.folder_step(*batch[0])
+        if kind == Kind.APPEND:
+            return self._preparer.append(*batch[0])
+        return self._preparer.copy_steps(batch)
+
+    def _take(self, rows: Sequence[Row], superseded: Sequence[Row]) -> bool:
+        spots = {row.step.spot for row in rows}
+        with self._state.writing() as db:
+            journal.record(db, [*(half for half in superseded if half.step.spot in spots), *rows])
+        error = self._recorder.take(rows, self._plan.content)
+        step = rows[0].step
+        if isinstance(error, NotEmpty):
+            if step.to == NOWHERE:
+                self.report.skip(step, "not_empty")
+                return True
+            # It holds mail that we could not move, so it goes into the Trash as it is.
+            self.report.notes.append(
+                f"{step.spot.folder} was not empty, and is now {step.to.folder}"
+            )
+            return self._apply([(rows[0].index, replace(step, kind=Kind.RENAME_FOLDER))])
+        is_cut_off = isinstance(error, Unreachable)
+        for row in rows:
+            if _is_final(row) or not is_cut_off:
+                self.report.add(row, error)
+                self._taken.add(row.index)
+        if is_cut_off and any(row.status != Status.DONE or row.reason for row in rows):
+            self.report.stopped_by = error
+            return False
+        return True
+
+    def _save_search(self, index: int, step: Step) -> None:
+        """It lies in the same file as the journal, so one transaction does both."""
+        name, (before, after) = step.spot.folder, step.value
+        with self._state.writing() as db:
+            saved = saved_searches.load(db).get(comparable(name))
+            if (saved.query if saved else None) != before:
+                self.report.skip(step, "changed_since")
+                return
+            if after is None:
+                saved_searches.remove(db, name)
+            else:
+                saved_searches.put(db, name, after)
+            row = Row(self._plan.operation or 0, step, index, step.spot, status=Status.DONE)
+            journal.record(db, [row])
+        self.report.add(row, None)
+
+
+def _is_final(row: Row) -> bool:
+    """Whether taking its step again could do it twice."""
+    return row.status != Status.FAILED and row.step.kind != Kind.HALF_MOVE

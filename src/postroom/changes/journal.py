@@ -1,0 +1,213 @@
+"""The journal: what was done at the sources, written before it is done."""
+
+import json
+import os
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from postroom.changes.steps import NOWHERE, Kind, Spot, Step, marks_from_json, marks_to_json
+from postroom.model.writing import Bookmark, Marks
+from postroom.system.database import Transaction
+
+
+class Status(StrEnum):
+    INTENDED = "intended"
+    DONE = "done"
+    FAILED = "failed"  # it is known not to have happened
+    UNKNOWN = "unknown"
+
+
+@dataclass(slots=True)
+class Row:
+    """It holds nothing of the catalog's, which can be rebuilt at any time."""
+
+    operation: int
+    step: Step  # as taken: where the copy really lay, and only the marks that had to change
+    index: int  # in its plan
+    known_as: Spot  # where earlier rows have the copy; `step.spot`, unless it was renumbered
+    fingerprint: str = ""  # Headers.identity, in hex
+    before: Marks = Marks()
+    bookmark: Bookmark | None = None  # of the destination, taken before the step
+    result: Spot = NOWHERE  # the new copy
+    result_id: str = ""  # its message's id, which differs in another account
+    after: Marks = Marks()
+    status: Status = Status.INTENDED
+    reason: str = ""
+    serial: int = 0
+    reversed: bool = False
+
+
+class Operation(NamedTuple):
+    serial: int
+    id: str
+    time: int
+    tool: str
+    summary: str
+    places: list[tuple[str, str]]  # each account and folder that it concerns
+    undoes: int | None
+    depth: int
+    closed: bool
+
+
+_ROW = "SELECT serial, operation, status, reversed, details FROM journal"
+_OPERATION = "SELECT serial, id, time, tool, summary, places, undoes, depth, closed FROM operations"
+_HAD_EFFECT = (
+    "EXISTS(SELECT 1 FROM journal WHERE operation = operations.serial AND status != 'failed')"
+)
+
+
+def begin(
+    db: Transaction, tool: str, summary: str, steps: Iterable[Step], undoes: Operation | None
+) -> Operation:
+    places = {
+        (spot.account, folder)
+        for step in steps
+        for spot in (step.spot, step.to)
+        for folder in (spot.folder, *step.add.labels, *step.remove.labels)
+        if spot.account
+    }
+    operation_id = "op-" + os.urandom(5).hex()
+    db.run(
+        "INSERT INTO operations(id, time, tool, summary, places, undoes, depth)"
+        " VALUES(?, unixepoch(), ?, ?, ?, ?, ?)",
+        (
+            operation_id,
+            tool,
+            summary,
+            json.dumps(sorted(places)),
+            undoes and undoes.serial,
+            undoes.depth + 1 if undoes else 0,
+        ),
+    )
+    return _operations(db, "id = ?", operation_id)[0]
+
+
+def operation(db: Transaction, name: str | int) -> Operation | None:
+    column = "id" if isinstance(name, str) else "serial"
+    return next(iter(_operations(db, f"{column} = ?", name)), None)
+
+
+def operations(db: Transaction) -> list[Operation]:
+    """Newest first, without those that changed nothing."""
+    return _operations(db, f"{_HAD_EFFECT} ORDER BY serial DESC")
+
+
+def close(db: Transaction, serial: int) -> None:
+    db.run("UPDATE operations SET closed = 1 WHERE serial = ?", (serial,))
+
+
+def last_serial(db: Transaction) -> int:
+    return int(db.value("SELECT max(serial) FROM journal") or 0)
+
+
+def record(db: Transaction, rows: Iterable[Row]) -> None:
+    """Add new rows and update the others."""
+    for row in rows:
+        step = row.step
+        if not row.serial:
+            db.run(
+                "INSERT INTO journal(operation, time, account, kind, message, spot, status,"
+                " reverses, details) VALUES(?, ?, ?, '', ?, ?, '', ?, '')",
+                (
+                    row.operation,
+                    int(time.time()),
+                    step.spot.account,
+                    step.message,
+                    json.dumps(row.known_as),
+                    step.reverses,
+                ),
+            )
+            row.serial = last_serial(db)
+        db.run(
+            "UPDATE journal SET kind = ?, status = ?, details = ? WHERE serial = ?",
+            (step.kind.value, row.status.value, _details(row), row.serial),
+        )
+        if step.reverses and row.status == Status.DONE and step.kind != Kind.HALF_MOVE:
+            db.run("UPDATE journal SET reversed = 1 WHERE serial = ?", (step.reverses,))
+
+
+def rows_of(db: Transaction, serial: int) -> list[Row]:
+    return _rows(db, "operation = ? ORDER BY serial", serial)
+
+
+def unsettled(db: Transaction, account: str) -> list[Row]:
+    return _rows(db, "account = ? AND status IN ('intended', 'unknown') ORDER BY +serial", account)
+
+
+def next_move(db: Transaction, spot: Spot, after: int) -> Row | None:
+    moves = _rows(
+        db,
+        "kind = 'move' AND spot = ? AND serial > ? AND status = 'done' ORDER BY serial LIMIT 1",
+        json.dumps(spot),
+        after,
+    )
+    return next(iter(moves), None)
+
+
+def renames_and_half_moves(db: Transaction) -> list[Row]:
+    return _rows(db, "kind IN ('rename_folder', 'half_move') AND status = 'done' ORDER BY +serial")
+
+
+def changed_since(db: Transaction, account: str, moment: float) -> int:
+    """Messages that were changed, or may have been. Undoing never counts."""
+    return int(
+        db.value(
+            "SELECT count(*) FROM (SELECT DISTINCT operation, message FROM journal"
+            " WHERE account = ? AND time > ? AND message != '' AND status != 'failed'"
+            " AND reverses IS NULL)",
+            (account, moment),
+        )
+    )
+
+
+def _operations(db: Transaction, condition: str, *bindings: Any) -> list[Operation]:
+    found = map(Operation._make, db.rows(f"{_OPERATION} WHERE {condition}", bindings))
+    return [each._replace(places=json.loads(str(each.places))) for each in found]
+
+
+def _details(row: Row) -> str:
+    fields = {
+        "step": row.step.to_json(),
+        "index": row.index,
+        "known_as": row.known_as != row.step.spot and row.known_as,
+        "fingerprint": row.fingerprint,
+        "before": marks_to_json(row.before),
+        "bookmark": row.bookmark,
+        "result": row.result != NOWHERE and row.result,
+        "result_id": row.result_id,
+        "after": marks_to_json(row.after),
+        "reason": row.reason,
+    }
+    return json.dumps(
+        {name: value for name, value in fields.items() if value}, separators=(",", ":")
+    )
+
+
+def _rows(db: Transaction, condition: str, *bindings: Any) -> list[Row]:
+    found: Sequence[Any] = db.rows(f"{_ROW} WHERE {condition}", bindings)
+    rows = []
+    for serial, operation_serial, status, is_reversed, details in found:
+        fields = json.loads(details)
+        step = Step.from_json(fields["step"])
+        rows.append(
+            Row(
+                operation_serial,
+                step,
+                fields.get("index", 0),
+                Spot(*fields.get("known_as", step.spot)),
+                fields.get("fingerprint", ""),
+                marks_from_json(fields.get("before")),
+                Bookmark(*fields["bookmark"]) if "bookmark" in fields else None,
+                Spot(*fields.get("result", NOWHERE)),
+                fields.get("result_id", ""),
+                marks_from_json(fields.get("after")),
+                Status(status),
+                fields.get("reason", ""),
+                serial,
+                bool(is_reversed),
+            )
+        )
+    return rows

@@ -1,0 +1,62 @@
+"""Accounts, as the engine needs them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from postroom.catalog.catalog import Catalog
+from postroom.config.settings import AccountSettings
+from postroom.model.account import Source
+from postroom.model.errors import NotFound, PostroomError, Unsupported
+from postroom.model.mailbox import Folder
+from postroom.model.writing import MailWriter
+from postroom.sync.layout import Layout
+
+
+class Mailbox(Protocol):
+    name: str
+    source: Source
+    catalog: Catalog
+
+    @property
+    def settings(self) -> AccountSettings: ...
+
+    def hides_folder(self, name: str, folders: Sequence[Folder]) -> bool: ...
+
+    def catch_up(self, patience: float) -> PostroomError | None:
+        """Bring the mirror, if there is one, and the catalog up to date, or try to."""
+
+
+def writer_of(mailbox: Mailbox) -> MailWriter:
+    if mailbox.source.writer is None:
+        why = mailbox.source.why_read_only.rstrip(".") or "its source cannot be written"
+        raise Unsupported(f"Account {mailbox.name} is read-only: {why}.")
+    return mailbox.source.writer
+
+
+class Mailboxes:
+    """By key, for the length of one call."""
+
+    def __init__(self, mailboxes: Iterable[Mailbox]) -> None:
+        self._by_key = {mailbox.source.key: mailbox for mailbox in mailboxes}
+        self._folders: dict[str, list[Folder]] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._by_key
+
+    def __getitem__(self, key: str) -> Mailbox:
+        if key not in self._by_key:
+            raise NotFound("That change concerns an account that is not open.")
+        return self._by_key[key]
+
+    def writer(self, key: str) -> MailWriter:
+        return writer_of(self[key])
+
+    def folders(self, key: str, *, afresh: bool = False) -> list[Folder]:
+        """At the source, with the roles that the owner named. Hidden ones too."""
+        if afresh or key not in self._folders:
+            layout = Layout(self.writer(key).folders(), self[key].settings)
+            self._folders[key] = layout.all_folders()
+        return self._folders[key]
+
+    def folder(self, key: str, name: str) -> Folder | None:
+        return next((folder for folder in self.folders(key) if folder.name == name), None)

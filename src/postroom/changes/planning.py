@@ -1,0 +1,203 @@
+"""From what a caller asked for to steps. Decides; changes nothing."""
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from postroom.catalog.view import Placement, Summary
+from postroom.changes.destinations import Destinations
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.steps import Kind, Spot, Step
+from postroom.model.errors import Ambiguous, InvalidArgument, NotFound, Unsupported
+from postroom.model.folder_names import comparable, folders_named
+from postroom.model.mailbox import Folder, Role
+from postroom.model.writing import Marks
+
+_OVERVIEWS = (Role.ALL, Role.FLAGGED, Role.IMPORTANT)
+_DISCARDS = (Role.TRASH, Role.JUNK)
+
+
+class Subject(NamedTuple):
+    account: str  # its key
+    message: Summary
+    named_folders: Set[int] = frozenset()  # those of its placements that a query named
+
+
+@dataclass(frozen=True)
+class Request:
+    add: Marks = Marks()
+    remove: Marks = Marks()
+    destination: str | None = None
+    copies: bool = False
+    from_folder: str | None = None
+    to_account: str | None = None  # its key
+
+
+class Planner:
+    def __init__(self, mailboxes: Mailboxes, since: int) -> None:
+        self._since = since
+        self._destinations = Destinations(mailboxes)
+        self._stages: tuple[list[Step], ...] = ([], [], [])
+        self._resolved: dict[tuple[str, str], Folder] = {}
+
+    def steps(self) -> list[Step]:
+        """Sorted within each stage, so that one command serves many."""
+        staged = [s for stage in self._stages for s in sorted(stage, key=_batch_order)]
+        return [*self._destinations.creations, *staged] if staged else []
+
+    def destination(self, account: str, request: Request) -> Folder:
+        assert request.destination
+        key = (request.to_account or account, request.destination)
+        if key not in self._resolved:
+            self._resolved[key] = self._destinations.named(*key)
+        return self._resolved[key]
+
+    def update(self, subject: Subject, request: Request) -> bool:
+        """Whether anything is left to do for this message.
+
+        Raises:
+            Ambiguous, NotFound, InvalidArgument: for this message alone; nothing was added.
+        """
+        add, remove = self._with_labels(subject, request.add, request.remove)
+        marks = {
+            spot: self._step(Kind.MARK, subject, spot, add=add, remove=remove)
+            for spot in _spots(subject, subject.message.placements)
+        }
+        moves, relabels = self._file(subject, request, marks) if request.destination else ([], [])
+        wanted = [step for step in marks.values() if step.add or step.remove]
+        for stage, steps in zip(self._stages, (wanted, moves, relabels), strict=True):
+            stage += steps
+        return bool(wanted or moves)
+
+    def purge(self, subject: Subject, from_folder: str | None) -> None:
+        """Unless a folder is named, a message that is in Trash or Junk goes only from there."""
+        placements = _named(subject, from_folder)
+        if not (from_folder or subject.named_folders):
+            placements = [p for p in placements if p.discarded] or placements
+        self._stages[0].extend(
+            self._step(Kind.PURGE, subject, s) for s in _spots(subject, placements)
+        )
+
+    def _with_labels(self, subject: Subject, add: Marks, remove: Marks) -> tuple[Marks, Marks]:
+        """Where an account has labels, they are what people mean by tags."""
+        account = subject.account
+        if not (add.tags or remove.tags) or not self._destinations.label_home(account):
+            return add, remove
+        if add.tags and all(placement.discarded for placement in subject.message.placements):
+            raise Unsupported("Mail in Gmail's Trash or Spam takes no labels.")
+        labels = {comparable(f.name): f for f in self._destinations.visible(account) if f.is_label}
+        real = {comparable(f.name) for f in self._destinations.visible(account)} - labels.keys()
+        if any(tag.startswith("\\") or comparable(tag) in real for tag in add.tags):
+            raise InvalidArgument("That tag names a folder, not a label.", hint="Use move_to.")
+        added = [
+            labels.get(comparable(tag)) or self._destinations.to_create(account, Folder(tag))
+            for tag in add.tags
+        ]
+        removed = [labels[comparable(tag)] for tag in remove.tags if comparable(tag) in labels]
+        return (
+            Marks(add.flags, labels=frozenset(label.name for label in added)),
+            remove._replace(labels=frozenset(label.name for label in removed)),
+        )
+
+    def _file(
+        self, subject: Subject, request: Request, marks: dict[Spot, Step]
+    ) -> tuple[list[Step], list[Step]]:
+        """The moves or copies, and the labelling that follows them. Labelling that needs no
+        move is added to `marks`."""
+        target = self.destination(subject.account, request)
+        account = request.to_account or subject.account
+        crosses = account != subject.account
+        label_home = self._destinations.label_home(account)
+        home = label_home if target.is_label and label_home else target
+        labels = Marks(labels=frozenset([target.name] if target.is_label else []))
+        if request.copies and label_home and target.role in _DISCARDS:
+            raise InvalidArgument("On Gmail, a copy to Trash or Spam would be a move.")
+        moves, relabels = [], []
+        for placement in _chosen(subject, request, target, crosses):
+            [spot] = _spots(subject, [placement])
+            if spot.folder == home.name and not crosses:
+                leaves = placement.folder.folder.is_label and not request.copies
+                old = Marks(labels=frozenset([placement.folder.name] if leaves else []))
+                step = marks[spot]
+                marks[spot] = replace(step, add=step.add.plus(labels), remove=step.remove.plus(old))
+                continue
+            if request.copies and label_home and not crosses:
+                raise InvalidArgument("On Gmail, mail in Trash or Spam can only be moved.")
+            kind = Kind.COPY if request.copies else Kind.MOVE
+            step = self._step(kind, subject, spot, to=Spot(account, home.name), add=labels)
+            if step not in moves:
+                moves.append(step)
+                relabels += [replace(step, kind=Kind.MARK)] if labels and not crosses else []
+        return moves, relabels
+
+    def _step(self, kind: Kind, subject: Subject, spot: Spot, **fields: Any) -> Step:
+        message = subject.message
+        return Step(kind, spot, message.id, message.key[0], since=self._since, **fields)
+
+
+def _batch_order(step: Step) -> tuple[object, ...]:
+    return step.spot[:2], step.to[:2], len(step.spot.locator), step.spot.locator
+
+
+def _spots(subject: Subject, placements: Iterable[Placement]) -> list[Spot]:
+    spots = (
+        Spot(
+            subject.account,
+            placement.home.name,
+            placement.home.progress.checkpoint.epoch,
+            placement.locator if placement.uid is None else str(placement.uid),
+        )
+        for placement in placements
+    )
+    return list(dict.fromkeys(spots))
+
+
+def _named(subject: Subject, from_folder: str | None) -> list[Placement]:
+    placements = subject.message.placements
+    if not from_folder:
+        return [p for p in placements if p.folder.id in subject.named_folders] or placements
+    named = folders_named(from_folder, [placement.folder.folder for placement in placements])
+    if not named:
+        raise NotFound(
+            f"Message {subject.message.id} is not in {from_folder[:200]!r}.",
+            hint=f"It is in: {_names(placements)}.",
+        )
+    return [placement for placement in placements if placement.folder.folder in named]
+
+
+def _chosen(subject: Subject, request: Request, target: Folder, crosses: bool) -> list[Placement]:
+    """The placements that go to `target`."""
+    everywhere = subject.message.placements
+    placements = _named(subject, request.from_folder)
+    is_there = not crosses and any(p.folder.name == target.name for p in everywhere)
+    if request.copies:
+        return [] if is_there else sorted(placements, key=lambda p: p.discarded)[:1]
+    takes_all = target.role == Role.TRASH and not request.from_folder
+    if takes_all:
+        placements = everywhere
+    elif not request.from_folder:
+        placements = [p for p in placements if not p.discarded] or placements
+    placements = [p for p in placements if p.folder.folder.role not in _OVERVIEWS] or placements
+    leaves_labels = crosses or target.role in _DISCARDS
+    if not takes_all and len({(p.home if leaves_labels else p.folder).id for p in placements}) > 1:
+        inbox = [p for p in placements if p.folder.folder.role == Role.INBOX]
+        if not inbox and not (is_there and target.role == Role.ALL):
+            raise Ambiguous(
+                f"Message {subject.message.id} is in several folders: {_names(placements)}.",
+                hint="Call again with from_folder set to one of them.",
+            )
+        placements = inbox
+    if target.role == Role.ALL and is_there and not (request.from_folder or subject.named_folders):
+        # Archiving on Gmail takes away the Inbox's label, and no other.
+        placements = [p for p in placements if p.folder.folder.role == Role.INBOX]
+    if not request.from_folder:
+        # Filing a sent mail under a label leaves it a sent mail.
+        placements = [
+            p._replace(folder=p.home) if p.folder.folder.role == Role.SENT else p
+            for p in placements
+        ]
+    return [p for p in placements if crosses or p.folder.name != target.name]
+
+
+def _names(placements: Sequence[Placement]) -> str:
+    return ", ".join(sorted({placement.folder.name for placement in placements})[:20])

@@ -1,0 +1,146 @@
+"""What the owner's settings allow. Every plan passes here before it is journalled."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from postroom.changes import journal
+from postroom.changes.mailboxes import Mailbox, Mailboxes, writer_of
+from postroom.changes.steps import Kind, Spot, Step
+from postroom.config.policy import setting_name
+from postroom.model.errors import LimitExceeded, PermissionDenied, PostroomError, Unsupported
+from postroom.model.folder_names import comparable, discarded
+from postroom.model.mailbox import Folder, Role
+from postroom.system.database import Transaction
+
+_DAY_SECONDS = 86_400
+_ONLY_THE_OWNER = "Only the owner can change that setting. Tell them what you wanted to do."
+_MOVING = (Kind.MOVE, Kind.RENAME_FOLDER, Kind.DELETE_FOLDER)
+
+
+def denied(mailbox: Mailbox, what: str, setting: str) -> PermissionDenied:
+    message = f"{what}: accounts.{mailbox.name}.{setting}."
+    return PermissionDenied(message, hint=_ONLY_THE_OWNER)
+
+
+def why_not_writable(mailbox: Mailbox) -> PostroomError | None:
+    if mailbox.settings.read_only:
+        setting = setting_name(mailbox.settings, "read_only")
+        message = f"Account {mailbox.name} is read-only: {setting} = true."
+        return PermissionDenied(message, hint=_ONLY_THE_OWNER)
+    try:
+        writer_of(mailbox)
+    except Unsupported as error:
+        return error
+    return None
+
+
+def why_not_purgeable(mailbox: Mailbox) -> PostroomError | None:
+    if error := why_not_writable(mailbox):
+        return error
+    if not mailbox.settings.allow_delete:
+        return denied(mailbox, "Deleting is off", "allow_delete = false")
+    if not mailbox.settings.allow_purge:
+        return denied(mailbox, "Deleting for good is off", "allow_purge = false")
+    return None
+
+
+def check_steps(mailboxes: Mailboxes, steps: Sequence[Step]) -> None:
+    """Raises: PermissionDenied, Unsupported."""
+    alike = {
+        (s.kind, s.spot[:2], s.to[:2], s.add.labels, s.remove.labels, s.takes_back): s
+        for s in steps
+        if s.kind != Kind.SAVE_SEARCH
+    }
+    for step in alike.values():
+        for spot in (step.spot, step.to) if step.to.account else (step.spot,):
+            if error := why_not_writable(mailboxes[spot.account]):
+                raise error
+    for step in alike.values():
+        _check_visible(mailboxes, step)
+        _check_kind(mailboxes, step)
+        _check_crossing(mailboxes, step)
+
+
+def _check_visible(mailboxes: Mailboxes, step: Step) -> None:
+    spots = [spot for spot in (step.spot, step.to) if spot.account]
+    spots += [Spot(spots[-1].account, label) for label in step.add.labels | step.remove.labels]
+    for account, name, *_ in spots:
+        mailbox = mailboxes[account]
+        if not mailbox.settings.hidden_folders:
+            continue
+        folders = mailboxes.folders(account)
+        folder = mailboxes.folder(account, name)
+        if folder and folder.role == Role.ALL and any(each.is_label for each in folders):
+            continue  # it holds the copies that visible labels show
+        names = [name]
+        if step.kind in (Kind.RENAME_FOLDER, Kind.DELETE_FOLDER):
+            below = [f.name for f in folders if f.name.startswith(step.spot.folder + "/")]
+            names += [name + each.removeprefix(step.spot.folder) for each in below]
+        if any(mailbox.hides_folder(each, folders) for each in names):
+            raise denied(mailbox, "That would touch a folder that is off limits", "hidden_folders")
+
+
+def _check_kind(mailboxes: Mailboxes, step: Step) -> None:
+    mailbox = mailboxes[step.spot.account]
+    settings = mailbox.settings
+    if step.kind == Kind.PURGE and (error := why_not_purgeable(mailbox)):
+        raise error
+    if step.takes_back:
+        return
+    unlabels = bool(step.remove.labels) and not step.reverses
+    discards = step.kind != Kind.UNCOPY and step.to.account and is_discarded(mailboxes, step.to)
+    if not settings.allow_delete and (discards or step.kind == Kind.DELETE_FOLDER):
+        raise denied(mailbox, "Deleting is off", "allow_delete = false")
+    if not settings.allow_move and (unlabels or step.kind in _MOVING):
+        raise denied(mailbox, "Moving is off", "allow_move = false")
+
+
+def _check_crossing(mailboxes: Mailboxes, step: Step) -> None:
+    if step.to.account in ("", step.spot.account) or step.kind == Kind.UNCOPY:
+        return
+    source, target = mailboxes[step.spot.account], mailboxes[step.to.account]
+    if not (_may_send_to(source, target) or (step.reverses and _may_send_to(target, source))):
+        what = f"Mail may not go from account {source.name} to {target.name}"
+        raise denied(source, what, "move_to_accounts does not list it")
+
+
+def _may_send_to(source: Mailbox, target: Mailbox) -> bool:
+    names = {comparable(name) for name in (target.name, *target.settings.aliases)}
+    return any(comparable(name) in names for name in source.settings.move_to_accounts)
+
+
+def is_discarded(mailboxes: Mailboxes, spot: Spot) -> bool:
+    """Whether this folder, which may be yet to come, is Trash or Junk or lies in them."""
+    folders = [*mailboxes.folders(spot.account)]
+    named = dict(mailboxes[spot.account].settings.folders)
+    for role in (Role.TRASH, Role.JUNK):
+        if not any(folder.role == role for folder in folders):
+            folders.append(Folder(named.get(role, role.title()), role))
+    return any(each.name == spot.folder for each in discarded([*folders, Folder(spot.folder)]))
+
+
+def check_caps(db: Transaction, mailboxes: Mailboxes, steps: Sequence[Step]) -> None:
+    """Undoing is never capped."""
+    messages = {(s.spot.account, s.message) for s in steps if s.message and not s.reverses}
+    for account, count in Counter(account for account, _ in messages).items():
+        check_cap_per_call(mailboxes[account], count)
+        mailbox = mailboxes[account]
+        most = mailbox.settings.max_changes_per_day
+        used = journal.changed_since(db, account, time.time() - _DAY_SECONDS)
+        if used + count > most:
+            raise LimitExceeded(
+                f"That would change {count} messages, and {max(0, most - used)} are left for these"
+                f" 24 hours: accounts.{mailbox.name}.max_changes_per_day = {most}.",
+                hint="Change fewer, or wait. Only the owner can raise the setting.",
+            )
+
+
+def check_cap_per_call(mailbox: Mailbox, count: int) -> None:
+    most = mailbox.settings.max_changes_per_call
+    if count > most:
+        raise LimitExceeded(
+            f"That would change {count} messages:"
+            f" accounts.{mailbox.name}.max_changes_per_call = {most}.",
+            hint="Narrow the query, by date for instance. Only the owner can raise the setting.",
+        )

@@ -1,0 +1,146 @@
+"""From planned steps to journal rows: look at each copy, and leave out what no longer applies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from postroom.changes import folder_steps
+from postroom.changes.journal import Row, Status
+from postroom.changes.locating import Found, Locator, Trail, look
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.policy import is_discarded
+from postroom.changes.steps import NOWHERE, Kind, Spot, Step, still_to_do
+from postroom.model.errors import NotFound, Stale
+from postroom.system.database import Database
+
+Numbered = tuple[int, Step]
+
+
+@dataclass
+class Prepared:
+    rows: list[Row] = field(default_factory=list)
+    skipped: list[tuple[Step, str]] = field(default_factory=list)  # with the reason
+    superseded: list[Row] = field(default_factory=list)  # half moves that `rows` will finish
+
+
+class Preparer:
+    def __init__(self, state: Database, mailboxes: Mailboxes, operation: int) -> None:
+        self._state = state
+        self._mailboxes = mailboxes
+        self._operation = operation
+        self._locator = Locator(mailboxes)
+
+    def folder_step(self, index: int, step: Step) -> Prepared:
+        if step.kind != Kind.CREATE_FOLDER:
+            with self._state.reading() as db:
+                step = replace(step, spot=Trail(db).folder(step.spot, step.since))
+        if reason := folder_steps.obstacle(self._mailboxes, step):
+            return Prepared(skipped=[(step, reason)])
+        if step.kind == Kind.DELETE_FOLDER:
+            subscribed = self._mailboxes.writer(step.spot.account).is_subscribed(step.spot.folder)
+            step = replace(step, value=subscribed)
+        return Prepared([Row(self._operation, step, index, step.spot)])
+
+    def append(self, index: int, step: Step) -> Prepared:
+        bookmark = self._mailboxes.writer(step.to.account).bookmark(step.to.folder)
+        row = Row(self._operation, step, index, step.spot, step.value, bookmark=bookmark)
+        row.result_id = step.message
+        return Prepared([row])
+
+    def copy_steps(self, steps: Sequence[Numbered]) -> Prepared:
+        """`steps` share their kind, folder and destination."""
+        prepared = Prepared()
+        kind = steps[0][1].kind
+        with self._state.reading() as db:
+            trail = Trail(db)
+            followed = [(index, step, _follow(trail, step)) for index, step in steps]
+        current = [(index, step) for index, _, step in followed if step]
+        prepared.skipped += [(step, "moved_since") for _, step, now in followed if not now]
+        found = self._locator.find(
+            [(step.spot, step.message) for _, step in current], exactly=kind == Kind.PURGE
+        )
+        for index, step in current:
+            copy = found.get(step.spot)
+            if not copy or not copy.is_mail(step.spot.account, step.identity):
+                prepared.skipped.append((step, "moved_since"))
+                continue
+            marks = copy.sighting.marks
+            taken = replace(step, spot=copy.spot)
+            if kind == Kind.MARK:
+                add, remove = still_to_do(step.add, step.remove, marks)
+                taken = replace(taken, add=add, remove=remove)
+            if kind == Kind.MARK and not (taken.add or taken.remove):
+                prepared.skipped.append((step, "unchanged"))
+            elif kind == Kind.UNCOPY and marks[:2] != step.add[:2]:
+                prepared.skipped.append((step, "changed_since"))
+            else:
+                fingerprint = copy.fingerprint.hex()
+                prepared.rows.append(
+                    Row(self._operation, taken, index, step.spot, fingerprint, marks)
+                )
+        if prepared.rows and kind == Kind.UNCOPY:
+            self._require_survivors(prepared, {index: step.to for index, step in steps})
+        elif prepared.rows and kind in (Kind.MOVE, Kind.COPY):
+            self._find_destination(prepared, trail.half_moves if kind == Kind.MOVE else [])
+        return prepared
+
+    def _require_survivors(self, prepared: Prepared, planned: dict[int, Spot]) -> None:
+        """A copy goes only while the very copy that it was made from is still kept."""
+        wanted = [(row.step.to, row.step.value or row.step.message) for row in prepared.rows]
+        survivors = self._locator.find(wanted, exactly=False)
+        leaving = {row.step.spot for row in prepared.rows}
+
+        def survives(row: Row, other: Found | None) -> bool:
+            if not other or other.spot in leaving or other.fingerprint.hex() != row.fingerprint:
+                return False
+            stayed = other.spot.folder == planned[row.index].folder
+            return stayed or not is_discarded(self._mailboxes, other.spot)
+
+        rows, prepared.rows = prepared.rows, []
+        for row in rows:
+            if survives(row, survivors.get(row.step.to)):
+                prepared.rows.append(row)
+            else:
+                prepared.skipped.append((row.step, "original_gone"))
+
+    def _find_destination(self, prepared: Prepared, half_moves: Sequence[Row]) -> None:
+        rows = prepared.rows
+        to = rows[0].step.to
+        writer = self._mailboxes.writer(to.account)
+        try:
+            bookmark = writer.bookmark(to.folder)
+        except NotFound:
+            prepared.skipped += [(row.step, "folder_gone") for row in rows]
+            prepared.rows = []
+            return
+        halves = {half.step.spot: half for half in half_moves if half.result[:2] == to[:2]}
+        # A server that cannot erase still has the original of a move that is being undone.
+        existing = {
+            row.index: half.result if (half := halves.get(row.step.spot)) else row.step.to
+            for row in rows
+            if row.step.spot in halves or (row.step.to.locator and not writer.abilities().erases)
+        }
+        try:
+            found = look(
+                self._mailboxes, [s for s in existing.values() if s.epoch == bookmark.epoch]
+            )
+        except Stale:
+            found = {}
+        for row in rows:
+            row.bookmark = bookmark
+            copy = found.get(existing.get(row.index, NOWHERE))
+            if copy and copy.fingerprint.hex() == row.fingerprint:
+                row.result = copy.spot
+                if half := halves.get(row.step.spot):
+                    half.status, half.reason = Status.FAILED, "a later move took it over"
+                    prepared.superseded.append(half)
+
+
+def _follow(trail: Trail, step: Step) -> Step | None:
+    """The step with its spots as they are now; None if we have put the copy elsewhere."""
+    spot = trail.copy(step.spot, step.since)
+    follows_a_move = step.kind == Kind.MARK and step.to != NOWHERE
+    expected = trail.folder(step.to if follows_a_move else step.spot, step.since)
+    if spot[:2] != expected[:2]:
+        return None
+    to = (trail.copy if step.kind == Kind.UNCOPY else trail.folder)(step.to, step.since)
+    return replace(step, spot=spot, to=to)

@@ -1,0 +1,115 @@
+"""Taking journalled steps, and recording how they ended: now, or after a crash."""
+
+import time
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+from postroom.changes import folder_steps, journal
+from postroom.changes.copy_steps import CopySteps
+from postroom.changes.echo import Echo
+from postroom.changes.journal import Row, Status
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.settling import settle_copies
+from postroom.model.errors import (
+    PostroomError,
+    StorageError,
+    Unreachable,
+    as_postroom_error,
+    describe,
+    with_message,
+)
+from postroom.model.writing import Content
+from postroom.system.database import Database
+
+# A server may still be carrying out a command whose connection has gone.
+_AFTERMATH_SECONDS = 0.5
+_NOT_SEEN = "the source could not be reached to check"
+
+
+def alike(rows: Iterable[Row]) -> list[list[Row]]:
+    """Groups that one command can serve."""
+    groups: dict[Hashable, list[Row]] = {}
+    for row in rows:
+        destination = row.bookmark and (row.step.to[:2], row.bookmark)
+        key = (row.operation, row.step.kind, row.step.spot[:3], destination)
+        groups.setdefault(key, []).append(row)
+    return list(groups.values())
+
+
+class Recorder:
+    """The caller holds the lock of every account concerned."""
+
+    def __init__(self, state: Database, mailboxes: Mailboxes) -> None:
+        self._state = state
+        self._mailboxes = mailboxes
+        self.echo = Echo(mailboxes)
+
+    def take(self, rows: Sequence[Row], content: Content | None = None) -> PostroomError | None:
+        """`rows` are alike and already journalled. Gives the source's error, if there was one."""
+        error, told = None, {}
+        try:
+            if rows[0].step.kind in folder_steps.KINDS:
+                folder_steps.take(self._mailboxes, rows[0].step)
+            else:
+                steps = CopySteps(self._mailboxes, self.echo, rows)
+                told = steps.told
+                steps.take(content)
+        except (PostroomError, OSError) as fault:
+            error = as_postroom_error(fault)
+        if isinstance(error, Unreachable):
+            time.sleep(_AFTERMATH_SECONDS)
+        fault_in_looking = self._settle(rows, told)
+        try:
+            self._record(rows)
+        except StorageError as fault:
+            said = "The last step was taken but could not be recorded; the next change will do so."
+            raise with_message(fault, f"{said} {fault.message}") from fault
+        return error or fault_in_looking
+
+    def recover(self, account: str, *, operation: int | None = None) -> None:
+        """Settle what a killed process left, and what could not be looked at before.
+
+        A row that a look left unknown is tried again only for the undo of its `operation`.
+        """
+        with self._state.reading() as db:
+            rows = journal.unsettled(db, account)
+        rows = [
+            row
+            for row in rows
+            if (
+                row.status == Status.INTENDED
+                or row.operation == operation
+                or row.reason == _NOT_SEEN
+            )
+            and (not row.step.to.account or row.step.to.account in self._mailboxes)
+        ]
+        if any(row.status == Status.INTENDED for row in rows):
+            time.sleep(_AFTERMATH_SECONDS)
+        for group in alike(rows):
+            self.echo.prepare(account)
+            fault = self._settle(group, {})
+            self._record(group)
+            if isinstance(fault, Unreachable):
+                raise fault
+
+    def _settle(self, rows: Sequence[Row], told: Mapping[str, str]) -> PostroomError | None:
+        try:
+            if rows[0].step.kind in folder_steps.KINDS:
+                for row in rows:
+                    folder_steps.settle(self._mailboxes, self.echo, row)
+            else:
+                settle_copies(self._mailboxes, self.echo, rows, told)
+                self.echo.flush()
+        except StorageError as fault:
+            self.echo.gaps.append(f"reads may not show this yet: {describe(fault)}")
+        except (PostroomError, OSError) as fault:
+            error = as_postroom_error(fault)
+            reason = _NOT_SEEN if isinstance(error, Unreachable) else describe(error)
+            for row in rows:
+                if row.status in (Status.INTENDED, Status.UNKNOWN):
+                    row.status, row.reason = Status.UNKNOWN, reason
+            return error
+        return None
+
+    def _record(self, rows: Sequence[Row]) -> None:
+        with self._state.writing() as db:
+            journal.record(db, rows)

@@ -1,0 +1,61 @@
+"""What came of applying a plan."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from postroom.changes.journal import Row, Status
+from postroom.changes.steps import Kind, Step
+from postroom.model.errors import PostroomError, with_message
+
+
+class Failure(NamedTuple):
+    reason: str  # a word
+    error: PostroomError | None = None  # from the source; else the step no longer applied
+
+
+@dataclass
+class Report:
+    """By message id, or by folder for a step that concerns no message."""
+
+    operation: str
+    changed: dict[str, Step] = field(default_factory=dict)
+    failed: dict[str, Failure] = field(default_factory=dict)
+    unknown: set[str] = field(default_factory=set)
+    new_ids: dict[str, str] = field(default_factory=dict)  # in another account
+    remaining: int = 0
+    stopped_by: PostroomError | None = None
+    gaps: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, step: Step, reason: str) -> None:
+        if self.failed.get(step.subject, Failure("unchanged")).reason == "unchanged":
+            self.failed[step.subject] = Failure(reason)
+
+    def add(self, row: Row, error: PostroomError | None) -> None:
+        subject = row.step.subject
+        if row.status == Status.UNKNOWN:
+            self.unknown.add(subject)
+            return
+        if row.status == Status.DONE and row.step.kind != Kind.HALF_MOVE:
+            self.changed[subject] = row.step
+            if row.result_id not in ("", row.step.message):
+                self.new_ids[subject] = row.result_id
+        if row.reason:
+            cause = error or PostroomError("The source reported no error.")
+            message = f"{row.reason[:1].upper()}{row.reason[1:]}. {cause.message}"
+            self.failed[subject] = Failure(cause.code, with_message(cause, message))
+
+    @property
+    def changed_count(self) -> int:
+        """Messages; or, if it concerned none, folders."""
+        return sum(bool(step.message) for step in self.changed.values()) or len(self.changed)
+
+    @property
+    def unchanged(self) -> list[str]:
+        """Those that were already as asked."""
+        same = (name for name, failure in self.failed.items() if failure.reason == "unchanged")
+        return [name for name in same if name not in self.changed]
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        return {name: each for name, each in self.failed.items() if each.reason != "unchanged"}

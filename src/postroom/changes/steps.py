@@ -1,0 +1,108 @@
+"""A change, cut into steps that each concern one copy or one folder."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from postroom.model.writing import Marks
+
+
+class Kind(StrEnum):
+    """The values are stored in the journal."""
+
+    MARK = "mark"
+    MOVE = "move"
+    COPY = "copy"
+    HALF_MOVE = "half_move"  # never planned: a move that made its copy and kept the original
+    UNCOPY = "uncopy"  # remove a copy, provided that the one at `to` still exists
+    APPEND = "append"
+    PURGE = "purge"
+    CREATE_FOLDER = "create_folder"
+    RENAME_FOLDER = "rename_folder"
+    DELETE_FOLDER = "delete_folder"
+    SUBSCRIBE = "subscribe"
+    SAVE_SEARCH = "save_search"
+
+
+class Spot(NamedTuple):
+    """A copy in a writer's terms; without a locator, a folder."""
+
+    account: str  # its key, which outlives its name
+    folder: str
+    epoch: str = ""
+    locator: str = ""
+
+
+NOWHERE = Spot("", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    kind: Kind
+    spot: Spot
+    message: str = ""  # its id; empty in a step that concerns no message
+    identity: int = 0  # what the headers at `spot` must hash to
+    # The destination. For MARK, the folder that an earlier step is to have moved it to.
+    to: Spot = NOWHERE
+    add: Marks = Marks()  # for UNCOPY, all the marks that the copy must still have
+    remove: Marks = Marks()
+    value: Any = None  # a subscription; a saved search's query before and after
+    since: int = 0  # `spot` was right as of this journal row
+    reverses: int | None = None  # a journal row
+    takes_back: bool = False  # it only clears away what that row added
+
+    @property
+    def subject(self) -> str:
+        """What a result names and counts."""
+        return self.message or self.spot.folder
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {
+            "kind": self.kind.value,
+            "spot": self.spot,
+            "message": self.message,
+            "identity": self.identity,
+            "to": self.to != NOWHERE and self.to,
+            "add": marks_to_json(self.add),
+            "remove": marks_to_json(self.remove),
+            "since": self.since,
+            "reverses": self.reverses,
+            "takes_back": self.takes_back,
+        }
+        return {name: value for name, value in fields.items() if value} | {"value": self.value}
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Step":
+        return Step(
+            Kind(fields["kind"]),
+            Spot(*fields["spot"]),
+            fields.get("message", ""),
+            fields.get("identity", 0),
+            Spot(*fields.get("to", NOWHERE)),
+            marks_from_json(fields.get("add")),
+            marks_from_json(fields.get("remove")),
+            fields["value"],
+            fields.get("since", 0),
+            fields.get("reverses"),
+            fields.get("takes_back", False),
+        )
+
+
+def marks_to_json(marks: Marks) -> list[Any] | None:
+    return [int(marks.flags), sorted(marks.tags), sorted(marks.labels)] if marks else None
+
+
+def marks_from_json(fields: list[Any] | None) -> Marks:
+    return Marks(fields[0], frozenset(fields[1]), frozenset(fields[2])) if fields else Marks()
+
+
+def still_to_do(add: Marks, remove: Marks, marks: Marks) -> tuple[Marks, Marks]:
+    """What of `add` and `remove` would change a copy with `marks`. Tags have no case in IMAP."""
+    present = {tag.casefold() for tag in marks.tags}
+    unwanted = {tag.casefold() for tag in remove.tags}
+    new_tags = frozenset(tag for tag in add.tags if tag.casefold() not in present)
+    old_tags = frozenset(tag for tag in marks.tags if tag.casefold() in unwanted)
+    return (
+        add.minus(marks)._replace(tags=new_tags),
+        Marks(remove.flags & marks.flags, old_tags, remove.labels & marks.labels),
+    )

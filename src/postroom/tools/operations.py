@@ -1,0 +1,193 @@
+"""undo and list_operations."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+from postroom.changes import journal, plans, policy
+from postroom.changes.engine import locked
+from postroom.changes.journal import Operation, Row, Status
+from postroom.changes.plans import Plan
+from postroom.changes.report import Failure
+from postroom.changes.reversal import reverse
+from postroom.changes.steps import Kind
+from postroom.model.errors import NotFound, PostroomError, Stale, Unsupported, describe
+from postroom.model.mailbox import Flag, Folder, Role
+from postroom.model.writing import Marks
+from postroom.tools.applying import Changing, raise_if_fruitless, show_report
+from postroom.tools.arguments import Between
+from postroom.tools.cursors import Cursors
+from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.results import local_time, sentence, within_budget
+
+_LIST_HINT = "list_operations shows the operations."
+
+
+@tool(Effect.CHANGE, policy.why_not_writable)
+def undo(call: Call, operation: Annotated[str | None, "The latest by default."] = None) -> Json:
+    """Reverse an earlier change. What was changed again since is left alone, under `skipped`.
+
+    Gives `operation`, `undone`, `changed`, and `skipped` with a `reason` each. Without
+    `operation`, each call goes one change further back. An undo is an operation too, and undoing
+    it repeats the change. If `remaining` appears, call again.
+    """
+    changing = Changing(call)
+    target = _target(changing, operation)
+    with changing.holding({account for account, _ in target.places}, undoing=target.serial):
+        with changing.state.writing() as db:
+            rows = journal.rows_of(db, target.serial)
+            plans.cancel_for(db, target.serial)
+        if any(row.step.kind == Kind.PURGE and row.status != Status.FAILED for row in rows):
+            raise Unsupported(
+                f"{target.id} deleted mail for good, which cannot be undone.",
+                hint=f"To undo an earlier operation, name it. {_LIST_HINT}",
+            )
+        steps = reverse(changing.mailboxes, rows)
+        change = target.summary.partition(": ")[2] if target.depth else target.summary
+        summary = f"{'redo' if target.depth % 2 else 'undo'}: {change}"
+        report = changing.run(Plan(call.tool, summary, steps, undoes=target))
+    changing.finish(report)
+    if report.stopped_by:
+        raise_if_fruitless(report)
+    # For an undo, "already so" means that somebody else has changed it back.
+    report.failed |= dict.fromkeys(report.unchanged, Failure("changed_since"))
+    unknown = {row.step.subject for row in rows if row.status == Status.UNKNOWN}
+    report.failed |= dict.fromkeys(unknown, Failure("unknown"))
+    if not (steps or unknown):
+        report.notes.append("nothing of it was left to undo")
+    go_on = f'call undo(operation="{target.id}") again'
+    return show_report(report, go_on, "skipped") | {"undone": target.id}
+
+
+def _target(changing: Changing, name: str | None) -> Operation:
+    with changing.state.reading() as db:
+        if name:
+            named = journal.operation(db, name.strip().lower())
+            candidates = [named] if named else []
+        else:
+            candidates = [o for o in journal.operations(db) if not (o.closed or o.depth % 2)]
+    for each in _visible(changing, candidates):
+        return each
+    missing = f"There is no operation {name[:40]!r}." if name else "There is nothing to undo."
+    raise NotFound(missing, hint=_LIST_HINT)
+
+
+def _visible(changing: Changing, operations: Sequence[Operation]) -> list[Operation]:
+    """Those that concern only open accounts, and no hidden folder."""
+    accounts = {each.source.key: each for each in changing.call.room.accounts}
+    hidden = set()
+    for key, folder in {(key, folder) for each in operations for key, folder in each.places}:
+        account = accounts.get(key)
+        if account is None:
+            hidden.add((key, folder))
+        elif account.settings.hidden_folders:
+            with account.view() as view:
+                folders = view.scope.all_folders
+            holds_labels = any(f.is_label for f in folders) and Folder(folder, Role.ALL) in folders
+            if account.hides_folder(folder, folders) and not holds_labels:
+                hidden.add((key, folder))
+    return [each for each in operations if hidden.isdisjoint(map(tuple, each.places))]
+
+
+@tool(Effect.READ)
+def list_operations(
+    call: Call,
+    operation: Annotated[str | None, "Show this one's steps."] = None,
+    limit: Annotated[int, Between(1, 200)] = 10,
+    cursor: str | None = None,
+) -> Json:
+    """List the changes made through postroom, newest first.
+
+    An item has `operation`, `time`, `tool`, `summary`, `accounts` and the number `changed`, and
+    where they apply the numbers `undone`, `failed` and `unknown`. With `operation`, an item is a
+    step: `id`, `step`, `folder`, `to`, the marks `added` and `removed`, `status` and `reason`.
+    """
+    changing = Changing(call)
+    gaps = _settle(changing)
+    cursors = Cursors(call.room.places.cache_dir, "operations", operation)
+    start = cursors.read(cursor)[1] if cursor else None
+    chosen = _target(changing, operation) if operation else None
+    items: Iterable[Json]
+    with changing.state.reading() as db:
+        if chosen:
+            rows = journal.rows_of(db, chosen.serial)
+            total, later = len(rows), [row for row in rows if row.serial > (start or 0)]
+            serials, items = [row.serial for row in later], map(_show_step, later[:limit])
+        else:
+            names = {each.source.key: each.name for each in call.room.chosen(None, call.tool)}
+            listed = [
+                each
+                for each in _visible(changing, journal.operations(db))
+                if all(account in names for account, _ in each.places)
+            ]
+            total, older = len(listed), [o for o in listed if start is None or o.serial < start]
+            serials = [each.serial for each in older]
+            items = (_show(o, journal.rows_of(db, o.serial), names) for o in older[:limit])
+        shown = within_budget(items)
+    more = len(shown) < len(serials)
+    return {
+        "total": total,
+        "items": shown,
+        "next_cursor": cursors.make("0", serials[len(shown) - 1]) if more else None,
+        "incomplete": sentence(gaps),
+    }
+
+
+def _settle(changing: Changing) -> list[str]:
+    """Look at what a killed process left open, unless a change is running."""
+    gaps = []
+    room = changing.call.room
+    for account in room.accounts:
+        key = account.source.key
+        with changing.state.reading() as db:
+            if not journal.unsettled(db, key):
+                continue
+        try:
+            with contextlib.suppress(Stale), locked(room.places.state_dir, [key], lambda: True):
+                changing.recorder.recover(key)
+        except PostroomError as error:
+            gaps.append(f"account {account.name} could not be checked: {describe(error)}")
+    return gaps
+
+
+def _show(operation: Operation, rows: Sequence[Row], names: dict[str, str]) -> Json:
+    def count(chosen: Sequence[Row]) -> int:
+        messages = {row.step.message for row in chosen} - {""}
+        return len(messages) or len({row.step.subject for row in chosen})
+
+    done = [row for row in rows if row.status == Status.DONE]
+    finished = {row.index for row in done}
+    return {
+        "operation": operation.id,
+        "time": local_time(operation.time),
+        "tool": operation.tool,
+        "summary": operation.summary,
+        "accounts": sorted({names[key] for key, _ in operation.places}) if len(names) > 1 else None,
+        "changed": count(done),
+        "undone": count([row for row in done if row.reversed]) or None,
+        "failed": count([r for r in rows if r.status == Status.FAILED and r.index not in finished])
+        or None,
+        "unknown": count([r for r in rows if r.status in (Status.UNKNOWN, Status.INTENDED)])
+        or None,
+    }
+
+
+def _show_step(row: Row) -> Json:
+    step = row.step
+    is_mark = step.kind == Kind.MARK
+    return {
+        "id": step.message,
+        "step": step.kind.value,
+        "folder": step.spot.folder,
+        "to": None if is_mark or step.kind == Kind.UNCOPY else step.to.folder,
+        "added": _mark_names(step.add) if is_mark else None,
+        "removed": _mark_names(step.remove) if is_mark else None,
+        "status": row.status.value,
+        "reason": row.reason,
+        "undone": row.reversed,
+    }
+
+
+def _mark_names(marks: Marks) -> list[str]:
+    flags = [str(flag.name).lower() for flag in Flag(marks.flags)]
+    return [*flags, *sorted(marks.tags | marks.labels)]
