@@ -2,12 +2,14 @@
 
 import pytest
 
-from postroom.model.errors import NotEmpty, ProtocolError, Unsupported
+from postroom.model.errors import InvalidArgument, NotEmpty, ProtocolError, Unsupported
 from postroom.model.mailbox import Flag
 from postroom.model.writing import Marks
 from postroom.sources.mbsync import mirror
 from tests.support.mail import mail
 from tests.support.mbsync import filled
+from tests.support.room import opened
+from tests.support.stores import MbsyncStore
 
 OPTIONS = ["Remove None", "Remove Near", "Remove Both", "Expunge None", "SyncState {mail}/../st-"]
 
@@ -149,3 +151,43 @@ def test_a_folder_that_a_channel_names_outright_is_kept(dovecot, tmp_path):
         for change in (lambda: account.rename("Junk", "Spam"), lambda: account.delete("Junk")):
             with pytest.raises(Unsupported, match="channel junk"):
                 change()
+
+
+@pytest.mark.parametrize(
+    "layout, name",
+    [
+        ("Path {mail}/", "Work/2026"),
+        ("Path {mail}/\nFlatten .", "v1.0"),
+        ("SubFolders Maildir++", "v1.0"),
+        ("Path {mail}/\nSubFolders Verbatim", "Archive/new"),
+    ],
+)
+def test_a_name_that_the_maildir_store_cannot_hold_is_refused(dovecot, tmp_path, layout, name):
+    with filled(dovecot, tmp_path, store="Inbox {mail}/INBOX\n" + layout) as account:
+        for change in (lambda: account.create(name), lambda: account.rename("Junk", name)):
+            with pytest.raises(InvalidArgument, match="mbsync could not keep"):
+                change()
+
+
+def test_folder_changes_are_undone_through_the_tools(dovecot, tmp_path):
+    store = MbsyncStore(dovecot, tmp_path)
+    store.deliver("Flat", mail("Keys"))
+
+    def is_in(folder):
+        assert store.contents() == [(folder, "Keys", "")]
+        hit = tools.only(f"Keys in:{folder}")
+        assert hit["folders"] == [folder]
+        assert "Nothing much" in str(tools.read_mail(ids=[hit["id"]]))
+
+    with opened(store.config) as tools:
+        tools.sync_mail()
+        tools.manage_folder(action="rename", name="Flat", new_name="Home")
+        is_in("Home")
+        tools.undo()
+        is_in("Flat")
+        tools.manage_folder(action="delete", name="Flat")
+        is_in("Trash")
+        tools.undo()
+        is_in("Flat")
+        assert tools.sync_mail() == {"total": 0, "items": []}
+        is_in("Flat")

@@ -46,6 +46,19 @@ class MaildirStore:
             return self.inbox.joinpath(*below)
         return Path(self._prefix + top, *below) if self._prefix else None
 
+    def objection_to(self, name: str) -> str:
+        """Why mbsync could not keep a folder of this name here, as a clause. Empty if it can."""
+        _, *below = name.split("/")
+        if self._flatten:
+            return f'its Flatten reserves "{self._flatten}"' if self._flatten in name else ""
+        if below and not self._style:
+            return "its MaildirStore has no SubFolders setting"
+        if self._style == "maildir++" and "." in name:
+            return 'its SubFolders Maildir++ reserves "."'
+        if self._style == "verbatim" and {"cur", "new", "tmp"}.intersection(below):
+            return "cur, new and tmp are a Maildir's own directories"
+        return ""
+
     def boxes(self) -> Iterator[tuple[str, Path]]:
         """Each Maildir, by the name that Patterns see."""
         for levels, path in self._stored_boxes():

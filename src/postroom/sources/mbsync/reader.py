@@ -12,7 +12,7 @@ from postroom.sources.local.files import readable, storable
 from postroom.sources.local.reader import LocalReader
 from postroom.sources.maildir.layout import decode_utf7
 from postroom.sources.maildir.names import DELIMITERS
-from postroom.sources.mbsync.boxes import Link, MaildirStore, find_links
+from postroom.sources.mbsync.boxes import Link, MaildirStore, find_links, is_selected
 from postroom.sources.mbsync.config import Channel, Config
 from postroom.sources.mbsync.folder import MirroredFolder, ServerFolder, last_synced
 from postroom.sources.roles import role_named, with_roles
@@ -51,6 +51,14 @@ class MbsyncReader(LocalReader):
     def links(self, folder: str) -> Sequence[Link]:
         found = self._find_folder(folder)
         return found.links if found else ()
+
+    def objection_to(self, folder: str) -> str:
+        """Why mbsync would fail on a new folder of the server's. Empty if it would not."""
+        for channel in self._channels:
+            rest = folder.removeprefix(channel.remote.box)
+            if folder.startswith(channel.remote.box) and is_selected(rest, channel.patterns):
+                return self.local_store.objection_to(channel.local.box + rest)
+        return ""
 
     def epoch_of(self, folder: str) -> str | None:
         """None, here as in `listing`, if the mirror lacks the folder."""

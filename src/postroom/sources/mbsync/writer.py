@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from postroom.model.errors import NotEmpty, Unsupported
+from postroom.model.errors import InvalidArgument, NotEmpty, Unsupported
 from postroom.model.mailbox import Flag, Folder, Role
 from postroom.model.writing import Abilities, Bookmark, Content, MailWriter, Marks, Sighting
 from postroom.sources.mbsync.mirror import Mbsync
@@ -86,15 +86,19 @@ class MbsyncWriter:
         self._imap.move(name, epoch, locators, self._name(all_mail))  # takes the label off
 
     def create_folder(self, name: str) -> None:
+        self._check_name(name)
         self._clear_the_way(name)
         self._imap.create_folder(self._server.new_imap_name(name))
 
     def rename_folder(self, name: str, new_name: str) -> None:
         old = self._name(name)
         moving = [f.name for f in self.folders() if (f.name + "/").startswith(name + "/")]
+        new_names = [new_name + folder.removeprefix(name) for folder in moving]
+        for folder in new_names:
+            self._check_name(folder)
         self._catch_up(moving)
-        for folder in moving:
-            self._clear_the_way(new_name + folder.removeprefix(name))
+        for folder in new_names:
+            self._clear_the_way(folder)
         self._imap.rename_folder(old, self._server.new_imap_name(new_name))
         self._server.folders()
 
@@ -122,6 +126,13 @@ class MbsyncWriter:
 
     def _is_all_mail(self, folder: str) -> bool:
         return self._server.is_gmail and self._server.role_of(folder) is Role.ALL
+
+    def _check_name(self, name: str) -> None:
+        if objection := self._local.objection_to(name):
+            raise InvalidArgument(
+                f"mbsync could not keep a folder called {name}: {objection}.",
+                hint="Choose another name.",
+            )
 
     def _catch_up(self, folders: Sequence[str]) -> None:
         """Send what waits in these Maildirs, since mbsync will not visit them again."""
