@@ -21,6 +21,7 @@ def run_demo(reset: bool) -> int:
         hits = _step(room, "search", 'subject:"lease renewal"')
         if hits["items"]:
             _step(room, "thread", hits["items"][0]["id"])
+        _clear_and_restore_newsletters(room)
     command = [sys.executable, "-Pm", "postroom", "--config", str(config_file)]
     server = {"command": command[0], "args": [*command[1:], "serve"]}
     say("\nTry more:", "bold")
@@ -38,3 +39,14 @@ def _step(room: Postroom, name: str, argument: str) -> Json:
     result = run_tool(Call(room), command.tool, {command.positional: argument})
     show(command, result)
     return result
+
+
+def _clear_and_restore_newsletters(room: Postroom) -> None:
+    arguments = {"query": "is:bulk in:inbox", "move_to": "archive"}
+    say(f"\n$ postroom call update_mail {shlex.quote(json.dumps(arguments))}", "bold")
+    plan = run_tool(Call(room), "update_mail", arguments)
+    say(f"A plan for {plan['total']} messages, from {', '.join(plan.get('senders', ['nobody']))}.")
+    if plan["total"]:
+        applied = run_tool(Call(room), "update_mail", {"plan": plan["plan"]})
+        say(f"Applied in a second call: {applied['changed']} archived.")
+        _step(room, "undo", applied["operation"])
