@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _SIGNATURE_TYPES = ("pgp-signature", "pkcs7-signature")
 _LARGEST_DECORATION = 100_000
 _CACHED_PEOPLE = 20
-_GROUP = 64  # few enough messages to stay in the processor's cache between steps
+_GROUP = 400  # bounds the memory held between steps
 # Plain numbers, since arithmetic on a flag is slow.
 _BULK, _ATTACHMENT, _INVITE, _ENCRYPTED, _TEXTLESS = map(
     int, (Trait.BULK, Trait.ATTACHMENT, Trait.INVITE, Trait.ENCRYPTED, Trait.TEXTLESS)

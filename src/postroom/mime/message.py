@@ -21,7 +21,9 @@ def parse_messages(copies: Iterable[tuple[bytes, Extent]]) -> list[Message]:
     """`parse_message` for several. A step at a time keeps its code in the processor's cache."""
     trees = [Tree(raw, extent) for raw, extent in copies]
     headers = [_headers(tree.root) for tree in trees]
-    return list(map(_message, trees, headers))
+    by_type = sorted(range(len(trees)), key=lambda index: trees[index].root.type)
+    messages = {index: _message(trees[index], headers[index]) for index in by_type}
+    return [messages[index] for index in range(len(trees))]
 
 
 def _message(tree: Tree, headers: Headers) -> Message:

@@ -11,7 +11,7 @@ from postroom.model.reading import Fetched
 from postroom.sync.parsers import Parsers
 from postroom.sync.target import Target
 
-_CHUNK_BYTES = 750_000  # fits the pipe to a parser
+_CHUNK_BYTES = 2_000_000  # parsing is quicker in long runs
 
 
 @dataclass
