@@ -16,10 +16,11 @@ class Target:
     traffic: Traffic
 
     def may_download_text(self) -> bool:
-        if self.catalog.headers_only:
-            return False
+        return not (self.catalog.headers_only or self.has_spent_allowance())
+
+    def has_spent_allowance(self) -> bool:
         if self.source.server is None:
-            return True
+            return False
         megabytes = self.settings.daily_download_mb
         allowance = self.source.server.daily_allowance() if megabytes is None else megabytes << 20
-        return allowance is None or self.traffic.last_day() < allowance
+        return allowance is not None and self.traffic.last_day() >= allowance

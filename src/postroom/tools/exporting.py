@@ -210,7 +210,7 @@ class _AllowanceSpent(LimitExceeded):
 
 
 def _fetch(account: Account, folder: str, epoch: str, locators: list[str]) -> list[Fetched]:
-    if _has_spent_allowance(account):
+    if account.target.has_spent_allowance():
         raise _AllowanceSpent(
             f"Account {account.name} has used up its downloads for the day (daily_download_mb).",
             hint="Try again tomorrow.",
@@ -219,14 +219,6 @@ def _fetch(account: Account, folder: str, epoch: str, locators: list[str]) -> li
     if account.source.server:
         account.target.traffic.add(sum(len(copy.raw) for copy in copies))
     return copies
-
-
-def _has_spent_allowance(account: Account) -> bool:
-    if account.source.server is None:
-        return False
-    megabytes = account.settings.daily_download_mb
-    allowance = account.source.server.daily_allowance() if megabytes is None else megabytes << 20
-    return allowance is not None and account.target.traffic.last_day() >= allowance
 
 
 def _cannot_save(folder: Path, fault: OSError) -> StorageError:
