@@ -39,6 +39,7 @@ class Proxy:
         self.most_at_once = 0
         self.bytes_down = 0
         self.rewrite = None  # changes each line from the server, as a faulty one would
+        self.ignoring = None  # commands with this pattern reach the server as NOOP
         self.refusing = False  # while true, new connections are hung up on
         self._traps = []
         self._awaited = {}  # by client: the tag whose answer springs a trap, and the trap
@@ -139,6 +140,8 @@ class Proxy:
                         self._awaited[client] = (data.split()[0], trap)
                     elif self._spring(trap):
                         return
+                if self.ignoring and re.search(self.ignoring.encode(), command[1]):
+                    data = data.split()[0] + b" NOOP\r\n"
             server.sendall(data)
 
     def _due(self, command):

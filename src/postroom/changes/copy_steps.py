@@ -1,7 +1,8 @@
 """Doing to copies what their journal rows intend."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from postroom.changes.echo import Echo
 from postroom.changes.journal import Row
@@ -9,6 +10,7 @@ from postroom.changes.locating import look
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.settling import new_copies
 from postroom.changes.steps import NOWHERE, Kind
+from postroom.model.errors import NotFound, PostroomError, ProtocolError, Stale, Unreachable
 from postroom.model.writing import Content, Marks
 
 
@@ -23,6 +25,8 @@ class CopySteps:
         self._writer = mailboxes.writer(self._spot.account)
         self._sent: dict[int, bytes] = {}
         self.told: dict[str, str] = {}  # new locators, as far as the source gave them
+        self.may_have_written = False
+        self._refusal: PostroomError | None = None  # of one message, which stops no other
 
     def take(self, content: Content | None) -> None:
         kind, rows = self._rows[0].step.kind, self._rows
@@ -34,9 +38,31 @@ class CopySteps:
             self._copy(rows)
         elif kind == Kind.APPEND:
             assert content
-            self._writer.append(self._to.folder, content, rows[0].step.add)
+            with self._writing():
+                self._writer.append(self._to.folder, content, rows[0].step.add)
         else:
-            self._writer.remove(*self._at(rows), for_good=kind == Kind.PURGE)
+            with self._writing():
+                self._writer.remove(*self._at(rows), for_good=kind == Kind.PURGE)
+        if self._refusal:
+            raise self._refusal
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        earlier, self.may_have_written = self.may_have_written, True
+        try:
+            yield
+        except (Stale, NotFound):  # by these a writer promises that nothing was changed
+            self.may_have_written = earlier
+            raise
+
+    @contextlib.contextmanager
+    def _for_one_message(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable:
+            raise
+        except PostroomError as refusal:
+            self._refusal = self._refusal or refusal
 
     def _at(self, rows: Sequence[Row]) -> tuple[str, str, list[str]]:
         return self._spot.folder, self._spot.epoch, [row.step.spot.locator for row in rows]
@@ -46,19 +72,22 @@ class CopySteps:
         for row in self._rows:
             alike.setdefault((row.step.add, row.step.remove), []).append(row)
         for (add, remove), rows in alike.items():
-            self._writer.mark(*self._at(rows), add, remove)
+            with self._writing():
+                self._writer.mark(*self._at(rows), add, remove)
 
     def _move(self) -> None:
         to_copy = [row for row in self._rows if row.result == NOWHERE]
         to_remove = [row for row in self._rows if row.result != NOWHERE]
         self._revive(to_remove)
         if to_copy and self._to.account == self._spot.account and self._writer.abilities().moves:
-            self.told |= self._writer.move(*self._at(to_copy), self._to.folder)
+            with self._writing():
+                self.told |= self._writer.move(*self._at(to_copy), self._to.folder)
         elif to_copy:
             self._copy(to_copy)
             to_remove += to_copy
         if confirmed := self._confirmed(to_remove) if to_remove else []:
-            self._writer.remove(*self._at(confirmed), for_good=False)
+            with self._writing():
+                self._writer.remove(*self._at(confirmed), for_good=False)
 
     def _revive(self, rows: Sequence[Row]) -> None:
         """Their copies exist already, though perhaps flagged deleted."""
@@ -71,19 +100,25 @@ class CopySteps:
                 if copy.is_deleted:
                     alike.setdefault(change, []).append(row.result.locator)
         for (epoch, add, remove), locators in alike.items():
-            self._mailboxes.writer(self._to.account).mark(
-                self._to.folder, epoch, locators, add, remove
-            )
+            with self._writing():
+                target = self._mailboxes.writer(self._to.account)
+                target.mark(self._to.folder, epoch, locators, add, remove)
 
     def _copy(self, rows: Sequence[Row]) -> None:
         if self._to.account == self._spot.account:
-            self.told |= self._writer.copy(*self._at(rows), self._to.folder)
+            with self._writing():
+                self.told |= self._writer.copy(*self._at(rows), self._to.folder)
             return
         for row in rows:
-            content = self._writer.content(*row.step.spot[1:])
-            self._sent[row.serial] = _essence(content.raw)
-            row.result_id = self._echo.learn(self._to.account, content)
-            marks = row.before._replace(labels=row.step.add.labels)
+            with self._for_one_message():
+                self._send(row)
+
+    def _send(self, row: Row) -> None:
+        content = self._writer.content(*row.step.spot[1:])
+        self._sent[row.serial] = _essence(content.raw)
+        row.result_id = self._echo.learn(self._to.account, content)
+        marks = row.before._replace(labels=row.step.add.labels)
+        with self._writing():
             self._mailboxes.writer(self._to.account).append(self._to.folder, content, marks)
 
     def _confirmed(self, rows: Sequence[Row]) -> list[Row]:
@@ -95,14 +130,16 @@ class CopySteps:
         if self._to.account == self._spot.account:
             return confirmed
         target = self._mailboxes.writer(self._to.account)
-        return [
-            row
-            for row in confirmed
-            if _essence(target.content(*copies[row.serial].spot[1:]).raw)
-            == (
-                self._sent.get(row.serial) or _essence(self._writer.content(*row.step.spot[1:]).raw)
-            )
-        ]
+        intact = []
+        for row in confirmed:
+            with self._for_one_message():
+                sent = self._sent.get(row.serial) or _essence(
+                    self._writer.content(*row.step.spot[1:]).raw
+                )
+                if _essence(target.content(*copies[row.serial].spot[1:]).raw) != sent:
+                    raise ProtocolError("The copy's body differs from the original's.")
+                intact.append(row)
+        return intact
 
 
 def _essence(raw: bytes) -> bytes:

@@ -10,19 +10,21 @@ from pathlib import Path
 
 from postroom.changes import folder_steps, journal, plans, policy
 from postroom.changes.journal import Row, Status
+from postroom.changes.locating import look
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.plans import Plan
 from postroom.changes.preparing import Numbered, Prepared, Preparer
-from postroom.changes.recording import Recorder, alike
+from postroom.changes.recording import Recorder, Unrecorded, alike, source_error
 from postroom.changes.report import Failure, Report
 from postroom.changes.steps import NOWHERE, Kind, Step
 from postroom.model.errors import (
     NotEmpty,
+    NotFound,
     PostroomError,
     Stale,
     StorageError,
     Unreachable,
-    as_postroom_error,
+    with_message,
 )
 from postroom.model.folder_names import comparable
 from postroom.state import saved_searches
@@ -79,7 +81,8 @@ class Engine:
         # A batch that was cut short is taken again, less what it did or may have done.
         self._taken = {row.index for row in earlier if _is_final(row)}
         policy.check_steps(mailboxes, [step for _, step in self._pending()])
-        with state.writing() as db:
+        self.report = Report("")
+        with self._saying_what_changed(), state.writing() as db:
             policy.check_caps(db, mailboxes, [step for _, step in self._pending()])
             operation = journal.operation(db, plan.operation or 0) or journal.begin(
                 db, plan.tool, plan.summary, plan.steps, plan.undoes
@@ -87,10 +90,31 @@ class Engine:
             plan.operation = operation.serial
             plans.save_progress(db, plan)
         self._preparer = Preparer(state, mailboxes, operation.serial)
-        self.report = Report(operation.id)
+        self.report.operation = operation.id
 
     def run(self, pace: Pace) -> Report:
-        plan, report, size = self._plan, self.report, FIRST_BATCH
+        start = self._plan.position
+        with self._saying_what_changed():
+            self._take_batches(pace)
+            self._conclude(start)
+        return self.report
+
+    @contextlib.contextmanager
+    def _saying_what_changed(self) -> Iterator[None]:
+        try:
+            yield
+        except StorageError as fault:
+            report = self.report
+            if report.changed or report.unknown or report.half_moved:
+                said = f"{report.operation} stopped after changing {report.changed_count}."
+            elif isinstance(fault, Unrecorded):
+                raise
+            else:
+                said = "Nothing was changed."
+            raise with_message(fault, f"{said} {fault.message}") from fault
+
+    def _take_batches(self, pace: Pace) -> None:
+        plan, size = self._plan, FIRST_BATCH
         while batch := self._next_batch(size):
             started = time.monotonic()
             if not self._apply(batch):
@@ -105,9 +129,15 @@ class Engine:
                 size = max(1, min(int(fitting), LARGEST_BATCH))
             if pace.should_stop():
                 break
+
+    def _conclude(self, start: int) -> None:
+        plan, report = self._plan, self.report
         report.remaining = len({step.subject for _, step in self._pending()})
         with self._state.writing() as db:
-            if not report.remaining:
+            # A plan stays open for steps that were refused, or may yet turn out not taken.
+            if not report.remaining and self._met_errors() and not report.changed:
+                plan.position = start
+            elif not (report.remaining or (report.stopped_by and report.unknown)):
                 plan.position = len(plan.steps)
             if plan.undoes and not (report.remaining or report.unknown or self._met_errors()):
                 journal.close(db, plan.undoes.serial)
@@ -115,7 +145,6 @@ class Engine:
                 plans.save_progress(db, plan)
             elif report.remaining and plan.request is not None:
                 plans.store(db, plan)
-        return report
 
     def _met_errors(self) -> bool:
         return any(failure.error for failure in self.report.failed.values())
@@ -153,7 +182,7 @@ class Engine:
             self.report.stopped_by = fault
             return False
         except (PostroomError, OSError) as fault:
-            error = as_postroom_error(fault)
+            error = source_error(fault)
             self.report.failed |= {s.subject: Failure(error.code, error) for _, s in batch}
             return True
         for skipped, reason in prepared.skipped:
@@ -167,7 +196,28 @@ class Engine:
             return self._preparer.folder_step(*batch[0])
         if kind == Kind.APPEND:
             return self._preparer.append(*batch[0])
-        return self._preparer.copy_steps(batch)
+        prepared = self._preparer.copy_steps(batch)
+        if kind == Kind.COPY and prepared.rows:
+            self._leave_out_copied(prepared)
+        return prepared
+
+    def _leave_out_copied(self, prepared: Prepared) -> None:
+        """A plan made after a crash, or beside another, knows nothing of the copies these made."""
+        rows = prepared.rows
+        with self._state.reading() as db:
+            earlier = journal.copies_of(db, [row.known_as for row in rows])
+        earlier = [row for row in earlier if row.result[:2] == rows[0].step.to[:2]]
+        copied = set()
+        with contextlib.suppress(Stale, NotFound):
+            found = look(self._mailboxes, [row.result for row in earlier])
+            kept = {spot for spot, copy in found.items() if not copy.is_deleted}
+            copied = {(row.known_as, row.step.add) for row in earlier if row.result in kept}
+        prepared.rows = []
+        for row in rows:
+            if (row.known_as, row.step.add) in copied:
+                prepared.skipped.append((row.step, "unchanged"))
+            else:
+                prepared.rows.append(row)
 
     def _take(self, rows: Sequence[Row], superseded: Sequence[Row]) -> bool:
         spots = {row.step.spot for row in rows}
@@ -189,6 +239,8 @@ class Engine:
             if _is_final(row) or not is_cut_off:
                 self.report.add(row, error)
                 self._taken.add(row.index)
+            elif row.step.kind == Kind.HALF_MOVE:
+                self.report.add(row, error)
         if is_cut_off and any(row.status != Status.DONE or row.reason for row in rows):
             self.report.stopped_by = error
             return False

@@ -147,6 +147,16 @@ def next_move(db: Transaction, spot: Spot, after: int) -> Row | None:
     return next(iter(moves), None)
 
 
+def copies_of(db: Transaction, spots: Iterable[Spot]) -> list[Row]:
+    """The copying that still stands."""
+    return _rows(
+        db,
+        "kind = 'copy' AND status = 'done' AND NOT reversed"
+        " AND spot IN (SELECT value FROM json_each(?))",
+        json.dumps([json.dumps(spot) for spot in spots]),
+    )
+
+
 def renames_and_half_moves(db: Transaction) -> list[Row]:
     return _rows(db, "kind IN ('rename_folder', 'half_move') AND status = 'done' ORDER BY +serial")
 

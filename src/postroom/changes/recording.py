@@ -8,14 +8,15 @@ from postroom.changes.copy_steps import CopySteps
 from postroom.changes.echo import Echo
 from postroom.changes.journal import Row, Status
 from postroom.changes.mailboxes import Mailboxes
-from postroom.changes.settling import settle_copies
+from postroom.changes.settling import NOT_DONE, settle_copies
+from postroom.changes.steps import NOWHERE
 from postroom.model.errors import (
     PostroomError,
+    ProtocolError,
     StorageError,
     Unreachable,
     as_postroom_error,
     describe,
-    with_message,
 )
 from postroom.model.writing import Content
 from postroom.system.database import Database
@@ -23,6 +24,18 @@ from postroom.system.database import Database
 # A server may still be carrying out a command whose connection has gone.
 _AFTERMATH_SECONDS = 0.5
 _NOT_SEEN = "the source could not be reached to check"
+
+
+class Unrecorded(StorageError):
+    """A step was taken, and the journal still has it as intended."""
+
+
+def source_error(fault: PostroomError | OSError) -> PostroomError:
+    """A file that cannot be written is no broken connection, and stops no other folder."""
+    is_of_a_file = isinstance(fault, OSError) and not isinstance(
+        fault, ConnectionError | TimeoutError
+    )
+    return ProtocolError(f"{describe(fault)}.") if is_of_a_file else as_postroom_error(fault)
 
 
 def alike(rows: Iterable[Row]) -> list[list[Row]]:
@@ -45,24 +58,27 @@ class Recorder:
 
     def take(self, rows: Sequence[Row], content: Content | None = None) -> PostroomError | None:
         """`rows` are alike and already journalled. Gives the source's error, if there was one."""
-        error, told = None, {}
+        error, steps = None, None
         try:
             if rows[0].step.kind in folder_steps.KINDS:
                 folder_steps.take(self._mailboxes, rows[0].step)
             else:
                 steps = CopySteps(self._mailboxes, self.echo, rows)
-                told = steps.told
                 steps.take(content)
         except (PostroomError, OSError) as fault:
-            error = as_postroom_error(fault)
+            error = source_error(fault)
         if isinstance(error, Unreachable):
             time.sleep(_AFTERMATH_SECONDS)
-        fault_in_looking = self._settle(rows, told)
+        fault_in_looking = self._settle(rows, steps.told if steps else {})
+        if error and steps and not steps.may_have_written:
+            for row in rows:
+                if row.status == Status.UNKNOWN and row.result == NOWHERE:
+                    row.status, row.reason = Status.FAILED, NOT_DONE
         try:
             self._record(rows)
         except StorageError as fault:
             said = "The last step was taken but could not be recorded; the next change will do so."
-            raise with_message(fault, f"{said} {fault.message}") from fault
+            raise Unrecorded(f"{said} {fault.message}", hint=fault.hint) from fault
         return error or fault_in_looking
 
     def recover(self, account: str, *, operation: int | None = None) -> None:
@@ -85,7 +101,8 @@ class Recorder:
         if any(row.status == Status.INTENDED for row in rows):
             time.sleep(_AFTERMATH_SECONDS)
         for group in alike(rows):
-            self.echo.prepare(account)
+            for each in {account, group[0].step.to.account} - {""}:
+                self.echo.prepare(each)
             fault = self._settle(group, {})
             self._record(group)
             if isinstance(fault, Unreachable):
@@ -102,7 +119,7 @@ class Recorder:
         except StorageError as fault:
             self.echo.gaps.append(f"reads may not show this yet: {describe(fault)}")
         except (PostroomError, OSError) as fault:
-            error = as_postroom_error(fault)
+            error = source_error(fault)
             reason = _NOT_SEEN if isinstance(error, Unreachable) else describe(error)
             for row in rows:
                 if row.status in (Status.INTENDED, Status.UNKNOWN):

@@ -21,6 +21,7 @@ class Report:
     changed: dict[str, Step] = field(default_factory=dict)
     failed: dict[str, Failure] = field(default_factory=dict)
     unknown: set[str] = field(default_factory=set)
+    half_moved: set[str] = field(default_factory=set)  # now in both places; also in `failed`
     new_ids: dict[str, str] = field(default_factory=dict)  # in another account
     remaining: int = 0
     stopped_by: PostroomError | None = None
@@ -36,7 +37,9 @@ class Report:
         if row.status == Status.UNKNOWN:
             self.unknown.add(subject)
             return
-        if row.status == Status.DONE and row.step.kind != Kind.HALF_MOVE:
+        if row.step.kind == Kind.HALF_MOVE:
+            self.half_moved.add(subject)
+        elif row.status == Status.DONE:
             self.changed[subject] = row.step
             if row.result_id not in ("", row.step.message):
                 self.new_ids[subject] = row.result_id

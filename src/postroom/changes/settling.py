@@ -11,11 +11,13 @@ from postroom.changes.journal import Row, Status
 from postroom.changes.locating import Found, found_at, look
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.steps import NOWHERE, Kind, Spot, still_to_do
+from postroom.model.errors import Stale
 from postroom.model.ids import format_id, message_number
 from postroom.model.mailbox import Role
 
 NOT_DONE = "it did not happen"
 HALF_MOVED = "it was copied, but the original is still there"
+NOT_ERASED = "it is flagged as deleted, but not erased"
 
 
 def settle_copies(
@@ -38,6 +40,8 @@ def settle_copies(
             _settle_mark(row, original)
         elif not makes_copies:
             _conclude(row, original is None)
+            if kind == Kind.PURGE and original is None and row.step.spot in seen:
+                row.reason = NOT_ERASED
         elif copy := copies.get(row.serial):
             _settle_copied(row, copy, original, bool(home and home.role == Role.ALL))
             echo.saw(copy.spot, row.result_id, copy.sighting)
@@ -55,9 +59,16 @@ def new_copies(
     """By row: the copy that it has made."""
     to, bookmark = rows[0].step.to, rows[0].bookmark
     assert bookmark
-    folder = Spot(to.account, to.folder, bookmark.epoch)
     moved = [row.step.spot.locator for row in rows if row.step.kind == Kind.MOVE]
-    arrivals = mailboxes.writer(to.account).arrivals(to.folder, bookmark, moved)
+    writer = mailboxes.writer(to.account)
+    try:
+        arrivals = writer.arrivals(to.folder, bookmark, moved)
+    except Stale:
+        # Renumbered since the bookmark: only the source's word tells new copies from old ones.
+        if any(row.step.spot.locator not in told for row in rows):
+            raise
+        arrivals, bookmark = [], writer.bookmark(to.folder)
+    folder = Spot(to.account, to.folder, bookmark.epoch)
     free = {found.spot: found for found in (found_at(folder, each) for each in arrivals)}
     expected = {row.serial: row.result for row in rows if row.result != NOWHERE} | {
         row.serial: folder._replace(locator=told[row.step.spot.locator])

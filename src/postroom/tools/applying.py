@@ -144,7 +144,7 @@ def raise_if_fruitless(report: Report) -> None:
     """A call that achieved nothing, for a known cause, is an error."""
     if report.changed or report.unknown or report.unchanged:
         return
-    if report.stopped_by:
+    if report.stopped_by and not report.half_moved:
         raise with_message(report.stopped_by, f"Nothing was changed. {report.stopped_by.message}")
     for subject, failure in report.failures.items():
         if not report.remaining:

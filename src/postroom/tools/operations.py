@@ -34,14 +34,15 @@ def undo(call: Call, operation: Annotated[str | None, "The latest by default."] 
     changing = Changing(call)
     target = _target(changing, operation)
     with changing.holding({account for account, _ in target.places}, undoing=target.serial):
-        with changing.state.writing() as db:
+        with changing.state.reading() as db:
             rows = journal.rows_of(db, target.serial)
-            plans.cancel_for(db, target.serial)
         if any(row.step.kind == Kind.PURGE and row.status != Status.FAILED for row in rows):
             raise Unsupported(
                 f"{target.id} deleted mail for good, which cannot be undone.",
                 hint=f"To undo an earlier operation, name it. {_LIST_HINT}",
             )
+        with changing.state.writing() as db:
+            plans.cancel_for(db, target.serial)
         steps = reverse(changing.mailboxes, rows)
         change = target.summary.partition(": ")[2] if target.depth else target.summary
         summary = f"{'redo' if target.depth % 2 else 'undo'}: {change}"
@@ -155,8 +156,10 @@ def _show(operation: Operation, rows: Sequence[Row], names: dict[str, str]) -> J
         messages = {row.step.message for row in chosen} - {""}
         return len(messages) or len({row.step.subject for row in chosen})
 
-    done = [row for row in rows if row.status == Status.DONE]
+    halves = [row for row in rows if row.step.kind == Kind.HALF_MOVE]
+    done = [row for row in rows if row.status == Status.DONE and row.step.kind != Kind.HALF_MOVE]
     finished = {row.index for row in done}
+    failed = [*halves, *(row for row in rows if row.status == Status.FAILED)]
     return {
         "operation": operation.id,
         "time": local_time(operation.time),
@@ -165,8 +168,7 @@ def _show(operation: Operation, rows: Sequence[Row], names: dict[str, str]) -> J
         "accounts": sorted({names[key] for key, _ in operation.places}) if len(names) > 1 else None,
         "changed": count(done),
         "undone": count([row for row in done if row.reversed]) or None,
-        "failed": count([r for r in rows if r.status == Status.FAILED and r.index not in finished])
-        or None,
+        "failed": count([row for row in failed if row.index not in finished]) or None,
         "unknown": count([r for r in rows if r.status in (Status.UNKNOWN, Status.INTENDED)])
         or None,
     }
