@@ -255,6 +255,7 @@ def test_on_gmail_nothing_is_expunged_outside_the_trash(tmp_path):
                 return folder, writer.bookmark(folder).epoch, [str(lease.uids[folder])]
 
             assert {f.name: f for f in writer.folders()}["Trash"] == ("Trash", None, False)
+            assert writer.abilities().shares_copies
             writer.move(*at("INBOX"), ALL_MAIL)
             writer.remove(*at("Trash"), for_good=False)
             assert lease.labels == set()

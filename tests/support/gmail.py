@@ -57,6 +57,7 @@ class Gmail:
         self.hidden = set()
         self.unsubscribed = set()
         self.commands = []
+        self.deleted_in = set()  # folders in which a client expunged, or flagged mail as deleted
         self.modseq = 1
         self.next_uids = {}
         self.lock = threading.RLock()
@@ -229,6 +230,8 @@ class _Session(socketserver.StreamRequestHandler):
             kind, words = "labels", set(_names(values))
         else:
             kind, words = "flags", set(values[1:-1].decode().split())
+        if "\\Deleted" in words and item[:1] == b"+":
+            self.gmail.deleted_in.add(self.folder)
         for message in self.chosen(uid_set).values():
             had = getattr(message, kind)
             self.gmail.change(message, **{kind: had | words if item[:1] == b"+" else had - words})
@@ -249,6 +252,7 @@ class _Session(socketserver.StreamRequestHandler):
         return self.do_UID_COPY(arguments, leaving=self.folder)
 
     def do_UID_EXPUNGE(self, uid_set):
+        self.gmail.deleted_in.add(self.folder)
         for message in self.chosen(uid_set).values():
             if "\\Deleted" in message.flags:
                 self.gmail.messages.remove(message)

@@ -8,6 +8,7 @@ import re
 import shutil
 from email import message_from_bytes
 from email.policy import default
+from typing import NamedTuple
 
 from tests.support.mbsync import Mbsync
 
@@ -16,6 +17,21 @@ _IMAP_FLAGS = {"S": "\\Seen", "F": "\\Flagged", "R": "\\Answered"}
 
 def subject_of(raw):
     return str(message_from_bytes(raw, policy=default)["Subject"])
+
+
+class Copy(NamedTuple):
+    folder: str
+    subject: str
+    body: str
+    flags: str
+    tags: tuple
+
+
+def _copy(folder, raw, flags, tags):
+    """Of a plain message."""
+    head, _, body = raw.decode().replace("\r", "").partition("\n\n")
+    subject = re.search(r"(?m)^Subject: (.*)", head)[1]
+    return Copy(folder, subject, body.strip(), "".join(sorted(flags)), tuple(sorted(tags)))
 
 
 class ImapStore:
@@ -60,6 +76,37 @@ class ImapStore:
                 client.create_folder(to)
             client.copy(self._find(client, subject, folder), to)
         self.remove(subject, folder)
+
+    def copy(self, subject, folder, to):
+        with self.mailbox.client() as client:
+            client.copy(self._find(client, subject, folder), to)
+
+    def renumber(self, folder):
+        with self.mailbox.client() as client:
+            client.create_folder("Restored")
+            client.select_folder(folder)
+            for uid in reversed(client.search("UNDELETED")):
+                client.copy([uid], "Restored")
+            client.select_folder("INBOX", readonly=True)
+            client.delete_folder(folder)
+            client.rename_folder("Restored", folder)
+
+    def snapshot(self):
+        """Each folder's copies."""
+        folders = {}
+        with self.mailbox.client() as client:
+            for attributes, _, folder in client.list_folders():
+                if b"\\Noselect" in attributes:
+                    continue
+                folders[folder] = []
+                if not client.select_folder(folder, readonly=True)[b"EXISTS"]:
+                    continue
+                for item in client.fetch(client.search("UNDELETED"), ["FLAGS", "RFC822"]).values():
+                    words = [word.decode() for word in item[b"FLAGS"]]
+                    flags = [flag for flag, word in _IMAP_FLAGS.items() if word in words]
+                    tags = [word for word in words if not word.startswith("\\")]
+                    folders[folder].append(_copy(folder, item[b"RFC822"], flags, tags))
+        return folders
 
     def contents(self):
         """(folder, subject, flags) of every copy, sorted."""
@@ -144,11 +191,10 @@ class MaildirStore:
         return "".join(sorted(set(message.get_flags()) & set(_IMAP_FLAGS)))
 
     def set_flags(self, subject, folder, flags):
-        directory = self.path / self._open(folder)._path
-        for file in [*directory.glob("cur/*"), *directory.glob("new/*")]:
+        for file in self._files(folder):
             if subject_of(file.read_bytes()) == subject:
                 name = f"{file.name.partition(':')[0]}:2,{''.join(sorted(flags))}"
-                file.rename(directory / "cur" / name)
+                file.rename(file.parent.parent / "cur" / name)
 
     def remove(self, subject, folder):
         self._take(subject, folder)
@@ -156,6 +202,33 @@ class MaildirStore:
     def move(self, subject, folder, to):
         for raw, flags in self._take(subject, folder):
             self.deliver(to, raw, flags=flags)
+
+    def _files(self, folder):
+        directory = self.path / self._open(folder)._path
+        return sorted([*directory.glob("cur/*"), *directory.glob("new/*")])
+
+    def copy(self, subject, folder, to):
+        for file in self._files(folder):
+            if subject_of(raw := file.read_bytes()) == subject:
+                self.deliver(to, raw, flags=set(file.name.partition(":2,")[2]) & set(_IMAP_FLAGS))
+
+    def renumber(self, folder):
+        for file in self._files(folder):
+            file.rename(file.with_name("1" + file.name))
+
+    def snapshot(self):
+        folders = {}
+        for folder in self._folders():
+            table = self.path / self._open(folder)._path / "dovecot-keywords"
+            lines = table.read_text().splitlines() if table.exists() else []
+            keywords = {chr(ord("a") + int(n)): word for n, word in map(str.split, lines)}
+            folders[folder] = []
+            for file in self._files(folder):
+                letters = set(file.name.partition(":2,")[2])
+                tags = [keywords[letter] for letter in letters if letter.islower()]
+                flags = letters & set(_IMAP_FLAGS)
+                folders[folder].append(_copy(folder, file.read_bytes(), flags, tags))
+        return folders
 
     def _folders(self):
         from imapclient.imap_utf7 import decode

@@ -22,15 +22,18 @@ def begin(db: Transaction, checkpoints: Mapping[str, Checkpoint]) -> None:
 
 def patch_copies(
     db: Transaction, folder: str, epoch: str, copies: Sequence[tuple[int, str, Entry | None]]
-) -> None:
-    """Each of `copies` is a message's id as a number, a writer's locator, and what is there."""
+) -> bool:
+    """Each of `copies` is a message's id as a number, a writer's locator, and what is there.
+
+    False if the folder was renumbered, so that only a sync can show them.
+    """
     stored = folders.load(db)
     home = stored.get(folder)
     if home is None:
-        return  # the owner leaves it out
+        return True  # the owner leaves it out
     if home.progress.checkpoint.epoch != epoch:
         if not folders.is_empty(db, home.id):
-            return  # renumbered, which the next sync deals with
+            return False
         folders.set_progress(db, home.id, home.progress._replace(checkpoint=Checkpoint(epoch)))
     gone, present = [], []
     for number, locator, entry in copies:
@@ -48,6 +51,7 @@ def patch_copies(
             present.append((seq, entry._replace(locator=own or locator, shown_in=shown_in)))
     placements.remove(db, home.id, gone)
     placements.put(db, home.id, present, {name: each.id for name, each in stored.items()})
+    return True
 
 
 def ensure_folder(db: Transaction, folder: Folder) -> None:

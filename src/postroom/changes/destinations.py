@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.steps import Kind, Spot, Step
-from postroom.model.errors import Ambiguous, NotFound
+from postroom.model.errors import Ambiguous, NotFound, Unsupported
 from postroom.model.folder_names import comparable, role_named
 from postroom.model.mailbox import Folder, Role
 
@@ -16,6 +16,7 @@ class Destinations:
 
     def __init__(self, mailboxes: Mailboxes) -> None:
         self._mailboxes = mailboxes
+        self._shares_copies: dict[str, bool] = {}
         self.creations: list[Step] = []
 
     def visible(self, account: str) -> list[Folder]:
@@ -29,6 +30,15 @@ class Destinations:
         folders = self._mailboxes.folders(account)
         has_labels = any(folder.is_label for folder in folders)
         return next((f for f in folders if has_labels and f.role == Role.ALL), None)
+
+    def refuse_if_copies_are_shared(self, account: str, consequence: str) -> None:
+        if account not in self._shares_copies:
+            self._shares_copies[account] = self._mailboxes.writer(account).abilities().shares_copies
+        if self._shares_copies[account]:
+            raise Unsupported(
+                f"Gmail's labels are plain folders in this account, so {consequence}.",
+                hint="Do it in Gmail, or use an IMAP account in which All Mail is shown.",
+            )
 
     def named(self, account: str, name: str, *, may_create: bool = True) -> Folder:
         """By its exact name, its role, its name in any case, or the end of that."""

@@ -15,6 +15,8 @@ from postroom.model.reading import Checkpoint, Fetched
 from postroom.model.writing import Content, Sighting
 from postroom.system.database import Transaction
 
+_CATCH_UP_SECONDS = 8.0
+
 
 class Echo:
     """For one call. A catalog that cannot be written spoils no change: `gaps` tells of it."""
@@ -23,6 +25,7 @@ class Echo:
         self._mailboxes = mailboxes
         self._checkpoints: dict[str, dict[str, Checkpoint]] = {}
         self._seen: dict[tuple[str, str, str], dict[str, tuple[str, Sighting | None]]] = {}
+        self._caught_up: set[str] = set()
         self.touched: set[str] = set()
         self.gaps: list[str] = []
 
@@ -46,6 +49,7 @@ class Echo:
                 gone = [locator for locator, (_, sighting) in copies.items() if not sighting]
                 overlay.note_copies(folder, epoch, present, gone)
             listed = {folder: self._listed(account, folder) for folder, _ in places}
+            is_patched = True
             with self._tolerating(account), self._patching(account, list(listed)) as db:
                 for (folder, epoch), copies in places.items():
                     if kept := listed[folder]:
@@ -54,7 +58,10 @@ class Echo:
                         (parse_id(message_id) or 0, locator, _entry(folder, sighting))
                         for locator, (message_id, sighting) in copies.items()
                     ]
-                    patching.patch_copies(db, folder, epoch, patches)
+                    is_patched &= patching.patch_copies(db, folder, epoch, patches)
+            if not is_patched and account not in self._caught_up:
+                self._caught_up.add(account)
+                self._mailboxes[account].catch_up(_CATCH_UP_SECONDS)
 
     def folder_changed(self, account: str, name: str | None, new_name: str | None) -> None:
         if overlay := self._mailboxes[account].source.overlay:

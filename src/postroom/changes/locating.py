@@ -10,7 +10,7 @@ from postroom.changes.steps import Kind, Spot
 from postroom.model.errors import NotFound, Stale
 from postroom.model.ids import message_number, parse_id
 from postroom.model.mailbox import Flag
-from postroom.model.writing import Sighting
+from postroom.model.writing import Marks, Sighting
 from postroom.system.database import Transaction
 
 _CATCH_UP_SECONDS = 8.0
@@ -40,6 +40,10 @@ class Trail:
         while rename := self._next_rename(spot, since):
             spot, since = _renamed(spot, rename), rename.serial
         return spot
+
+    def labels(self, account: str, marks: Marks, since: int) -> Marks:
+        names = (self.folder(Spot(account, label), since).folder for label in marks.labels)
+        return marks._replace(labels=frozenset(names))
 
     def _next_rename(self, spot: Spot, since: int) -> journal.Row | None:
         for row in self._renames:

@@ -64,6 +64,9 @@ class Planner:
             for spot in _spots(subject, subject.message.placements)
         }
         moves, relabels = self._file(subject, request, marks) if request.destination else ([], [])
+        is_discarded = all(placement.discarded for placement in subject.message.placements)
+        if is_discarded and any(step.add.labels for step in marks.values()):
+            raise Unsupported("Mail in Gmail's Trash or Spam takes no labels.")
         wanted = [step for step in marks.values() if step.add or step.remove]
         for stage, steps in zip(self._stages, (wanted, moves, relabels), strict=True):
             stage += steps
@@ -83,8 +86,6 @@ class Planner:
         account = subject.account
         if not (add.tags or remove.tags) or not self._destinations.label_home(account):
             return add, remove
-        if add.tags and all(placement.discarded for placement in subject.message.placements):
-            raise Unsupported("Mail in Gmail's Trash or Spam takes no labels.")
         labels = {comparable(f.name): f for f in self._destinations.visible(account) if f.is_label}
         real = {comparable(f.name) for f in self._destinations.visible(account)} - labels.keys()
         if any(tag.startswith("\\") or comparable(tag) in real for tag in add.tags):
@@ -112,17 +113,26 @@ class Planner:
         labels = Marks(labels=frozenset([target.name] if target.is_label else []))
         if request.copies and label_home and target.role in _DISCARDS:
             raise InvalidArgument("On Gmail, a copy to Trash or Spam would be a move.")
+        chosen = _chosen(subject, request, target, crosses)
+        if chosen and not request.copies and _merges_folders(subject, target, crosses):
+            consequence = "undo could not give this message all its labels back"
+            self._destinations.refuse_if_copies_are_shared(subject.account, consequence)
         moves, relabels = [], []
-        for placement in _chosen(subject, request, target, crosses):
+        for placement in chosen:
             [spot] = _spots(subject, [placement])
             if spot.folder == home.name and not crosses:
                 leaves = placement.folder.folder.is_label and not request.copies
                 old = Marks(labels=frozenset([placement.folder.name] if leaves else []))
-                step = marks[spot]
-                marks[spot] = replace(step, add=step.add.plus(labels), remove=step.remove.plus(old))
+                add, remove = marks[spot].add.plus(labels), marks[spot].remove.plus(old)
+                marks[spot] = replace(marks[spot], add=add, remove=remove.minus(add))
                 continue
             if request.copies and label_home and not crosses:
                 raise InvalidArgument("On Gmail, mail in Trash or Spam can only be moved.")
+            if placement.discarded and home == label_home and not crosses:
+                # It can take its new labels only once it is out of Trash or Spam.
+                postponed = Marks(labels=marks[spot].add.labels)
+                labels = labels.plus(postponed)
+                marks[spot] = replace(marks[spot], add=marks[spot].add.minus(postponed))
             kind = Kind.COPY if request.copies else Kind.MOVE
             step = self._step(kind, subject, spot, to=Spot(account, home.name), add=labels)
             if step not in moves:
@@ -167,36 +177,60 @@ def _named(subject: Subject, from_folder: str | None) -> list[Placement]:
 
 def _chosen(subject: Subject, request: Request, target: Folder, crosses: bool) -> list[Placement]:
     """The placements that go to `target`."""
-    everywhere = subject.message.placements
-    placements = _named(subject, request.from_folder)
-    is_there = not crosses and any(p.folder.name == target.name for p in everywhere)
+    named = _named(subject, request.from_folder)
+    is_there = not crosses and any(p.folder.name == target.name for p in subject.message.placements)
     if request.copies:
-        return [] if is_there else sorted(placements, key=lambda p: p.discarded)[:1]
-    takes_all = target.role == Role.TRASH and not request.from_folder
-    if takes_all:
-        placements = everywhere
-    elif not request.from_folder:
-        placements = [p for p in placements if not p.discarded] or placements
-    placements = [p for p in placements if p.folder.folder.role not in _OVERVIEWS] or placements
-    leaves_labels = crosses or target.role in _DISCARDS
-    if not takes_all and len({(p.home if leaves_labels else p.folder).id for p in placements}) > 1:
-        inbox = [p for p in placements if p.folder.folder.role == Role.INBOX]
-        if not inbox and not (is_there and target.role == Role.ALL):
-            raise Ambiguous(
-                f"Message {subject.message.id} is in several folders: {_names(placements)}.",
-                hint="Call again with from_folder set to one of them.",
-            )
-        placements = inbox
-    if target.role == Role.ALL and is_there and not (request.from_folder or subject.named_folders):
+        return [] if is_there else _preferably_kept(named)[:1]
+    names_a_folder = request.from_folder or subject.named_folders
+    if target.role == Role.TRASH and not request.from_folder:
+        leaving = _preferably_filed(subject.message.placements)
+    elif target.role == Role.ALL and is_there and not names_a_folder:
         # Archiving on Gmail takes away the Inbox's label, and no other.
-        placements = [p for p in placements if p.folder.folder.role == Role.INBOX]
+        leaving = _in_inbox(named)
+    else:
+        candidates = _preferably_filed(_preferably_kept(named))
+        leaving = _of_one_folder(subject, candidates, crosses or target.role in _DISCARDS)
     if not request.from_folder:
-        # Filing a sent mail under a label leaves it a sent mail.
-        placements = [
-            p._replace(folder=p.home) if p.folder.folder.role == Role.SENT else p
-            for p in placements
-        ]
-    return [p for p in placements if crosses or p.folder.name != target.name]
+        leaving = [_keeping_sent_label(placement) for placement in leaving]
+    return [p for p in leaving if crosses or p.folder.name != target.name]
+
+
+def _merges_folders(subject: Subject, target: Folder, crosses: bool) -> bool:
+    """Whether, if its folders were labels, this move would reach more than one of them."""
+    names = {p.folder.name for p in _preferably_filed(subject.message.placements)}
+    return len(names) > 1 and (crosses or target.role in _DISCARDS or target.name in names)
+
+
+def _preferably_kept(placements: list[Placement]) -> list[Placement]:
+    return [p for p in placements if not p.discarded] or placements
+
+
+def _preferably_filed(placements: list[Placement]) -> list[Placement]:
+    return [p for p in placements if p.folder.folder.role not in _OVERVIEWS] or placements
+
+
+def _in_inbox(placements: list[Placement]) -> list[Placement]:
+    return [p for p in placements if p.folder.folder.role == Role.INBOX]
+
+
+def _of_one_folder(
+    subject: Subject, placements: list[Placement], drops_all_labels: bool
+) -> list[Placement]:
+    """The only folder's, else the Inbox's. Labels that all go anyway count as one folder."""
+    if len({(p.home if drops_all_labels else p.folder).id for p in placements}) == 1:
+        return placements
+    if inbox := _in_inbox(placements):
+        return inbox
+    raise Ambiguous(
+        f"Message {subject.message.id} is in several folders: {_names(placements)}.",
+        hint="Call again with from_folder set to one of them.",
+    )
+
+
+def _keeping_sent_label(placement: Placement) -> Placement:
+    """Filing a sent mail under a label leaves it a sent mail."""
+    is_sent = placement.folder.folder.role == Role.SENT
+    return placement._replace(folder=placement.home) if is_sent else placement
 
 
 def _names(placements: Sequence[Placement]) -> str:

@@ -143,4 +143,5 @@ def _follow(trail: Trail, step: Step) -> Step | None:
     if spot[:2] != expected[:2]:
         return None
     to = (trail.copy if step.kind == Kind.UNCOPY else trail.folder)(step.to, step.since)
-    return replace(step, spot=spot, to=to)
+    add, remove = (trail.labels(spot.account, m, step.since) for m in (step.add, step.remove))
+    return replace(step, spot=spot, to=to, add=add, remove=remove)

@@ -47,6 +47,9 @@ class Content(NamedTuple):
 class Abilities(NamedTuple):
     moves: bool  # `move` works; otherwise the engine copies, confirms and removes
     erases: bool  # `remove` erases; otherwise it can only flag a copy as deleted
+    # Its folders are labels on one copy, but cannot be read or set as labels: Gmail without
+    # All Mail. What is done in one folder can then reach the others.
+    shares_copies: bool = False
 
 
 class MailWriter(Protocol):

@@ -168,8 +168,12 @@ class _Folders:
         else:
             trash = self._destinations.for_role(self._key, Role.TRASH)
             to, destination = self._free_spot_in(trash, folder), Role.TRASH.value
+        contents = self._contents(folder)
+        if contents:
+            consequence = "deleting one would put its mail into the Trash"
+            self._destinations.refuse_if_copies_are_shared(self._key, consequence)
         planner = Planner(self._changing.mailboxes, since)
-        for subject in self._contents(folder):
+        for subject in contents:
             planner.update(subject, Request(destination=destination, from_folder=folder.name))
         return [*planner.steps(), Step(Kind.DELETE_FOLDER, last.spot, to=to, since=since)]
 

@@ -28,7 +28,8 @@ class Subjects(NamedTuple):
 
 def by_ids(call: Call, ids: Sequence[str], account: str | None) -> Subjects:
     survey = Survey(call, account)
-    found, failed = {}, {}
+    found: dict[str, tuple[Account, Subject]] = {}
+    failed = {}
     with survey.views() as views:
         survey.require_mail(views)
         for name in dict.fromkeys(ids):
@@ -36,6 +37,8 @@ def by_ids(call: Call, ids: Sequence[str], account: str | None) -> Subjects:
                 holder, message = find_message(call.room, views, name, call.tool)
                 # "account:folder:uid" names one placement.
                 named = {p.folder.id for p in message.placements if name.endswith(_address(p))}
+                if message.id in found:
+                    named |= found[message.id][1].named_folders
                 found[message.id] = (holder, Subject(holder.source.key, message, named))
             except PostroomError as error:
                 failed[name] = Failure(error.code, error)

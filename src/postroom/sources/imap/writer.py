@@ -21,7 +21,9 @@ class ImapWriter(FolderChanges):
     """Shares the connections and folder names of the `ImapReader` that it is given."""
 
     def abilities(self) -> Abilities:
-        return self._pool.read(lambda c: Abilities(c.offers("MOVE"), c.offers("UIDPLUS")))
+        moves, erases = self._pool.read(lambda c: (c.offers("MOVE"), c.offers("UIDPLUS")))
+        folders = self._reader.folder_map("INBOX")
+        return Abilities(moves, erases, folders.is_gmail and not folders.uses_labels)
 
     def folders(self) -> list[Folder]:
         return self._reader.folders()

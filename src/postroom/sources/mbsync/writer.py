@@ -27,7 +27,7 @@ class MbsyncWriter:
         return ImapWriter(self._server.reader)
 
     def abilities(self) -> Abilities:
-        return self._imap.abilities()
+        return self._imap.abilities()._replace(shares_copies=self._server.is_gmail)
 
     def folders(self) -> list[Folder]:
         return self._server.folders()
