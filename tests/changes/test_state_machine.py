@@ -281,3 +281,15 @@ def test_mail_moved_into_a_renumbered_folder_stays_in_view(dovecot):
         store.renumber("Work")
         tools.update_mail(ids=tools.only("lease")["id"], move_to="Work")
         assert tools.subjects("in:Work") == ["Lease", "Report"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"action": "delete"}, {"action": "rename", "new_name": "Flat"}], ids=str
+)
+def test_undo_puts_a_folder_back_under_its_renamed_parent(maildir, tools, change):
+    maildir.deliver("Work", mail("Report"))
+    maildir.deliver("Work/Old", mail("Lease"))
+    operation = tools.manage_folder(name="Work/Old", **change)["operation"]
+    tools.manage_folder(action="rename", name="Work", new_name="Job")
+    assert "skipped" not in tools.undo(operation=operation)
+    assert maildir.contents() == [("Job", "Report", ""), ("Job/Old", "Lease", "")]

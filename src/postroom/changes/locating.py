@@ -41,6 +41,12 @@ class Trail:
             spot, since = _renamed(spot, rename), rename.serial
         return spot
 
+    def vacancy(self, spot: Spot, since: int) -> Spot:
+        """Where a folder that no longer exists belongs: under what its parent has become."""
+        parent, slash, name = spot.folder.rpartition("/")
+        parent = self.folder(spot._replace(folder=parent), since).folder
+        return spot._replace(folder=parent + slash + name)
+
     def labels(self, account: str, marks: Marks, since: int) -> Marks:
         names = (self.folder(Spot(account, label), since).folder for label in marks.labels)
         return marks._replace(labels=frozenset(names))

@@ -30,9 +30,8 @@ class Preparer:
         self._locator = Locator(mailboxes)
 
     def folder_step(self, index: int, step: Step) -> Prepared:
-        if step.kind != Kind.CREATE_FOLDER:
-            with self._state.reading() as db:
-                step = replace(step, spot=Trail(db).folder(step.spot, step.since))
+        with self._state.reading() as db:
+            step = _follow_folder(Trail(db), step)
         if reason := folder_steps.obstacle(self._mailboxes, step):
             return Prepared(skipped=[(step, reason)])
         if step.kind == Kind.DELETE_FOLDER:
@@ -133,6 +132,13 @@ class Preparer:
                 if half := halves.get(row.step.spot):
                     half.status, half.reason = Status.FAILED, "a later move took it over"
                     prepared.superseded.append(half)
+
+
+def _follow_folder(trail: Trail, step: Step) -> Step:
+    if step.kind != Kind.CREATE_FOLDER:
+        spot, to = trail.folder(step.spot, step.since), trail.vacancy(step.to, step.since)
+        return replace(step, spot=spot, to=to)
+    return replace(step, spot=trail.vacancy(step.spot, step.since)) if step.reverses else step
 
 
 def _follow(trail: Trail, step: Step) -> Step | None:
