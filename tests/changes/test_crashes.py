@@ -200,7 +200,9 @@ def test_the_connection_is_cut_at_every_command_of_a_move(scene, side, stay_down
         return bool(trap.command)
 
     states = scene.walk(cut)
-    assert scene.start in states and scene.goal in states
+    assert scene.goal in states
+    # A read is tried again, so only a write that never arrives leaves the mail where it was.
+    assert (scene.start in states) == (side == "before" or stay_down)
     assert any("unknown" in result for result in results) == stay_down
 
 
