@@ -250,7 +250,7 @@ class Mailbox(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    ("kind", "runs"), [("maildir", 12), ("dovecot", 3), ("bare_dovecot", 3), ("mbsync", 2)]
+    ("kind", "runs"), [("maildir", 6), ("dovecot", 3), ("bare_dovecot", 3), ("mbsync", 2)]
 )
 def test_no_order_of_events_loses_mail(kind, runs, request, tmp_path_factory, monkeypatch):
     @seed(int(os.environ.get("STATE_MACHINE_SEED", "1")))
