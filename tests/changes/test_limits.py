@@ -168,6 +168,13 @@ def test_saved_searches_are_changed_and_undone(tools, lease):
         assert tools.subjects("saved:flat") == subjects
 
 
+def test_a_change_that_was_redone_is_undone_by_its_first_name(tools, lease):
+    first = tools.update_mail(ids=lease, move_to="archive")["operation"]
+    tools.undo(operation=tools.undo()["operation"])
+    assert tools.undo(operation=first)["changed"] == 1
+    assert tools.only("lease")["folders"] == ["INBOX"]
+
+
 def test_the_owner_reads_the_log_and_undoes(maildir, tools, lease):
     operation = tools.update_mail(ids=lease, move_to="archive", read=True)["operation"]
     assert "move to archive, mark read" in postroom("log").stdout

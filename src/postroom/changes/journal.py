@@ -95,6 +95,17 @@ def operations(db: Transaction) -> list[Operation]:
     return _operations(db, f"{_HAD_EFFECT} ORDER BY serial DESC")
 
 
+def latest_redo(db: Transaction, original: Operation) -> Operation:
+    """The operation through which `original` is in effect again; else itself."""
+    redone = _operations(
+        db,
+        f"undoes IN (SELECT serial FROM operations WHERE undoes = ?) AND {_HAD_EFFECT}"
+        " ORDER BY serial DESC LIMIT 1",
+        original.serial,
+    )
+    return latest_redo(db, redone[0]) if redone and original.closed else original
+
+
 def close(db: Transaction, serial: int) -> None:
     db.run("UPDATE operations SET closed = 1 WHERE serial = ?", (serial,))
 

@@ -33,6 +33,8 @@ def undo(call: Call, operation: Annotated[str | None, "The latest by default."] 
     """
     changing = Changing(call)
     target = _target(changing, operation)
+    with changing.state.reading() as db:
+        target = journal.latest_redo(db, target)
     with changing.holding({account for account, _ in target.places}, undoing=target.serial):
         with changing.state.reading() as db:
             rows = journal.rows_of(db, target.serial)
