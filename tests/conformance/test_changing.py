@@ -92,7 +92,8 @@ def test_changes_are_undone_one_after_another_and_can_be_redone(store, tools):
     tools.update_mail(ids=lease, move_to="trash")
     assert places(store, "Lease") == [("Trash", "F"), ("Trash", "F")]
     for _ in range(5):
-        assert "skipped" not in (last := tools.undo())
+        last = tools.undo()
+        assert "skipped" not in last
     assert store.contents() == before
     with pytest.raises(Refused, match="nothing to undo"):
         tools.undo()
