@@ -56,6 +56,16 @@ class AccountSettings:
     poll_seconds: float = 60.0
     sync_timeout: float = 300.0  # for one run of mbsync
     send: Literal["review", "direct", "off"] = "review"
+    allowed_recipients: tuple[str, ...] | None = None  # addresses and domains
+    max_sends_per_hour: int = 100
+    file_sent: Literal["auto", "always", "never"] = "auto"
+    sent_only: bool = False  # nothing leaves: approved mail is only filed in Sent
+    display_name: str = ""
+    signature: str = ""
+    allow_from_domains: tuple[str, ...] = ()
+    allow_html: bool = False
+    max_attachments: int = 20
+    max_message_mb: int = 35
     read_only: bool = False
     allow_move: bool = True
     allow_delete: bool = True  # to Trash or Junk, and deleting folders
@@ -86,6 +96,7 @@ class Settings:
     # Unless the owner says, only while no account here has a source of its own.
     discover: bool = True
     default_account: str | None = None
+    review_in_client: bool = True  # by MCP elicitation
     # These three hold for every account.
     read_only: bool = False
     disabled_tools: tuple[str, ...] = ()

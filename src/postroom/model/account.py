@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from postroom.model.reading import MailReader, MailServer, Mirror
+from postroom.model.sending import Sender
 from postroom.model.writing import MailWriter, Overlay
 
 
@@ -18,5 +19,6 @@ class Source:
     server: MailServer | None = None
     mirror: Mirror | None = None
     writer: MailWriter | None = None
+    sender: Sender | None = None
     overlay: Overlay | None = None
     why_read_only: str = ""  # a clause, where there is no writer

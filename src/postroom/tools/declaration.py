@@ -25,6 +25,7 @@ class Effect(Enum):
     READ = (True, False, True, False)
     CHANGE = (False, False, False, False)  # it can be undone
     DESTROY = (False, True, False, False)
+    SEND = (False, True, False, True)
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Call:
     # Shown after the result, as (type, bytes).
     images: list[tuple[str, bytes]] = field(default_factory=list)
     tool: str = ""  # set by the dispatcher
+    staged: str = ""  # the outbox item that the call has left awaiting review
     started: float = field(default_factory=time.monotonic)
 
 

@@ -1,0 +1,1 @@
+"""A letter to bytes and back; replies and forwards. Pure."""

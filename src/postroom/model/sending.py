@@ -1,0 +1,60 @@
+"""What leaves, and what carries it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from postroom.model.errors import ConnectionFailed
+
+
+class Envelope(NamedTuple):
+    """Addresses as they go to the server: domains in ASCII."""
+
+    sender: str
+    recipients: tuple[str, ...]  # To, Cc and Bcc, each once
+
+
+class Parcel(NamedTuple):
+    """One thing that reaches somebody else: a mail, or a one-click unsubscribe request."""
+
+    account: str  # its key
+    envelope: Envelope = Envelope("", ())
+    raw: bytes = b""  # exactly what is sent: CRLF line ends, no Bcc
+    url: str = ""  # where the request goes, if it is not a mail
+    about: str = ""  # for an unsubscribe request, whose mail it is to stop
+
+
+class Caution(NamedTuple):
+    """Something that the owner should notice before a parcel leaves."""
+
+    kind: str
+    text: str
+    needs_review: bool = False  # where no review of ours is shown, the parcel is refused
+
+
+class Refusal(NamedTuple):
+    recipient: str
+    reply: str  # the server's, with its code
+
+
+class TryLater(ConnectionFailed):
+    """The server said that it did not take the mail, and may later."""
+
+
+class Uncertain(ConnectionFailed):
+    """The mail was handed over and no answer came. It must not be sent again unasked."""
+
+
+class Sender(Protocol):
+    def send(self, envelope: Envelope, raw: bytes, committing: Callable[[], None]) -> list[Refusal]:
+        """Send to every recipient that the server accepts, and give the others.
+
+        If it accepts none, nothing is sent and all are returned. `committing` is called
+        just before the byte after which the mail may have left; if it raises, none has.
+
+        Raises:
+            Uncertain: only after `committing`.
+            PostroomError: any other kind means that nothing was sent.
+        """
+
+    def files_sent(self) -> bool | None:
+        """Whether the provider puts sent mail in Sent by itself; None if that is not known."""

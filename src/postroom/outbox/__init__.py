@@ -1,0 +1,1 @@
+"""Whatever reaches another person: stage, approve, deliver."""

@@ -1,0 +1,68 @@
+"""An outbox item: parcels that are approved, and then delivered, together."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from postroom.model.sending import Caution, Parcel, Refusal
+
+
+class State(StrEnum):
+    AWAITING_REVIEW = "awaiting_review"
+    APPROVED = "approved"
+    SENDING = "sending"
+    SENT = "sent"
+    FAILED = "failed"  # it is known not to have left
+    UNKNOWN = "unknown"  # it may have left; only the owner can send it again
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+
+# What the owner can approve. Approving an unknown item may send it twice.
+APPROVABLE = (State.AWAITING_REVIEW, State.FAILED, State.UNKNOWN)
+
+
+class Outcome(NamedTuple):
+    """Of one parcel. `state` is None until it was tried, and SENDING once it may have left."""
+
+    state: State | None = None
+    code: str = ""
+    problem: str = ""
+    refused: tuple[Refusal, ...] = ()
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """What happens in the mailbox once a mail is sent. Messages are named by id."""
+
+    answers: str = ""
+    forwards: str = ""
+    draft: str = ""
+
+
+@dataclass
+class Item:
+    id: str  # its operation's
+    serial: int
+    created: int
+    summary: str
+    state: State
+    parcels: Sequence[Parcel]
+    outcomes: list[Outcome]
+    send_at: int | None = None
+    cautions: Sequence[Caution] = ()
+    follow_up: FollowUp = field(default_factory=FollowUp)
+    # Why it waits or failed, or what is amiss although it was sent.
+    note: str = ""
+
+    @property
+    def digest(self) -> str:
+        """What an approval binds: the accounts, the envelopes, the bytes and the time."""
+        described = [
+            (*p._replace(raw=b"")[:2], hashlib.sha256(p.raw).hexdigest(), p.url)
+            for p in self.parcels
+        ]
+        return hashlib.sha256(json.dumps([self.id, self.send_at, described]).encode()).hexdigest()
