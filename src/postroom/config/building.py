@@ -21,18 +21,26 @@ def build_endpoint(default_ports: dict[str, int], values: Values, spot: Spot) ->
     return endpoint
 
 
+def build_smtp(values: Values, spot: Spot) -> Values:
+    """The fields of `AccountSettings` that the `smtp` table fills."""
+    needs_login, login = values.pop("login"), _pop_login(values)
+    if login and not needs_login:
+        raise spot.error("has both login = false and a user or password", "Remove one of them.")
+    endpoint = build_endpoint({"tls": 465, "starttls": 587, "none": 25}, values, spot)
+    return {"smtp": endpoint, "smtp_login": login, "smtp_needs_login": needs_login}
+
+
 def build_account(values: Values, spot: Spot) -> AccountSettings:
     """The name is left for `build_settings` to fill in."""
     if "imap" in values and "path" in values:
         raise spot.error("has both imap and path", "Keep one, or make them two accounts.")
     if values["read_only"] and values["allow_purge"]:
         raise spot.error("has both read_only and allow_purge", "Remove one of them.")
-    has_server = "imap" in values or "smtp" in values
-    user = values.pop("user", "")
-    password = values.pop("password", None) or None
-    command = values.pop("password_command", None) or None
-    if user or password or command or has_server:
-        values["login"] = Login(user or values.get("email", ""), password, command)
+    values.update(values.pop("smtp", {}))
+    login = _pop_login(values)
+    if login or "imap" in values or "smtp" in values:
+        login = login or Login("")
+        values["login"] = replace(login, user=login.user or values.get("email", ""))
     if "imap" in values and not values["login"].user:
         raise spot.under("email").error("is missing", "To log in, set email or user.")
     return AccountSettings(name="", **values)
@@ -44,6 +52,13 @@ def build_settings(values: Values, spot: Spot) -> Settings:
     _check_names_differ(accounts, spot.under("accounts"))
     values.setdefault("discover", not any(account.imap or account.path for account in accounts))
     return Settings(accounts=accounts, **values)
+
+
+def _pop_login(values: Values) -> Login | None:
+    user = values.pop("user", "")
+    password = values.pop("password", None) or None
+    command = values.pop("password_command", None) or None
+    return Login(user, password, command) if user or password or command else None
 
 
 def _check_names_differ(accounts: tuple[AccountSettings, ...], spot: Spot) -> None:

@@ -5,14 +5,16 @@ To add a key, add it here and give the class in settings.py a field of the same 
 
 from functools import partial
 
-from postroom.config.building import build_account, build_endpoint, build_settings
+from postroom.config.building import build_account, build_endpoint, build_settings, build_smtp
 from postroom.config.kinds import Boolean, Choice, Command, FilePath, ListOf, Number, String
+from postroom.config.recipients import Entry
 from postroom.config.settings import Identity
 from postroom.config.tables import Key, Named, Table
 from postroom.config.tool_names import TOOL_NAME, DisabledTool
 
 TEXT = String()
 NAME = String(pattern=r"\S", expected="text in quotes, and not blank")
+LINE = String(pattern=r"^\s*[^\r\n]*\s*$", expected="one line of text in quotes")
 SECRET = String(verbatim=True)
 ADDRESS = String("address", r"^\s*[^\s<>,]+@[^\s<>@,]+\s*$", 'an address like "ada@example.org"')
 HOST = String(
@@ -42,15 +44,20 @@ _ENDPOINT_KEYS = (
     Key("connect_port", PORT, "Where to connect instead of `port`."),
     Key("timeout", SECONDS, "Seconds to wait for the server.", 30),
 )
-_IMAP = Table("`imap` or `smtp`", _ENDPOINT_KEYS,
+_IMAP = Table("`imap`", _ENDPOINT_KEYS,
               partial(build_endpoint, {"tls": 993, "starttls": 143, "none": 143}))
-_SMTP = Table(_IMAP.title, _ENDPOINT_KEYS,
-              partial(build_endpoint, {"tls": 465, "starttls": 587, "none": 25}))
+_SMTP = Table("`smtp`", (
+    *_ENDPOINT_KEYS,
+    Key("login", BOOLEAN, "False for a server that takes mail without a login.", True),
+    Key("user", NAME, "The login name, where it is not the account's."),
+    Key("password", SECRET, "The password, where it is not the account's."),
+    Key("password_command", Command(), "Prints that password on its first line."),
+), build_smtp)
 
 _IDENTITY_EMAIL = Key("email", ADDRESS, "The address.", required=True)
 _IDENTITY = Table("`identities`", (
     _IDENTITY_EMAIL,
-    Key("name", TEXT, "The name shown beside it."),
+    Key("name", LINE, "The name shown beside it."),
     Key("reply_to", ADDRESS, "Where replies should go."),
     Key("signature", TEXT, "Its signature."),
 ), lambda values, _: Identity(**values), shorthand=_IDENTITY_EMAIL)
@@ -67,6 +74,8 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("email", ADDRESS, "Your address on this account."),
     Key("aliases", ListOf(NAME), "Other names for the account."),
     Key("identities", ListOf(_IDENTITY), "Your other addresses, which also count as `me`."),
+    Key("display_name", LINE, "The name shown beside `email` in mail that you send."),
+    Key("signature", TEXT, "The signature of mail sent from `email`."),
     Key("path", PATH, "Mail on disk: anything that `--mail` opens."),
     Key("imap", _IMAP, "The server to read mail from."),
     Key("smtp", _SMTP, "The server to send mail through."),
@@ -82,6 +91,17 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("sync_timeout", SECONDS, "Seconds that one run of mbsync may take.", 300),
     Key("send", Choice("review", "direct", "off"),
         "Whether outgoing mail waits for your approval, goes at once or is refused.", "review"),
+    Key("allowed_recipients", ListOf(Entry(takes_addresses=True)),
+        "If set, mail goes only to these. A domain includes its subdomains; `[]` allows nobody."),
+    Key("max_sends_per_hour", COUNT, "The most mails that may leave in an hour.", 100),
+    Key("file_sent", Choice("auto", "always", "never"),
+        'Whether to put a copy in Sent. `"auto"` does unless the provider files its own.', "auto"),
+    Key("sent_only", BOOLEAN, "Nothing leaves: approved mail is only filed in Sent.", False),
+    Key("allow_from_domains", ListOf(Entry(takes_addresses=False)),
+        "Domains at which any address may be the sender."),
+    Key("allow_html", BOOLEAN, "Permits writing HTML mail.", False),
+    Key("max_attachments", COUNT, "The most attachments in one outgoing mail.", 20),
+    Key("max_message_mb", MEGABYTES, "The largest outgoing mail, in MiB.", 35),
     Key("read_only", BOOLEAN, "Forbids every change to the account.", False),
     Key("allow_move", BOOLEAN, "Permits moving mail between folders.", True),
     Key("allow_delete", BOOLEAN,
@@ -103,6 +123,8 @@ CONFIG = Table("Top level", (
         "Adds the accounts found in other programs' configuration. "
         "By default true until an account here has `imap` or `path`."),
     Key("default_account", NAME, "The account that sends when none is named."),
+    Key("review_in_client", BOOLEAN,
+        "Lets you approve outgoing mail in the MCP client, if it can ask you.", True),
     Key("read_only", BOOLEAN, "Forbids every change to every account.", False),
     Key("disabled_tools", ListOf(DisabledTool()), "Tools that are off for every account."),
     Key("allowed_tools", ListOf(TOOL_NAME), "If set, every other tool is off for every account."),

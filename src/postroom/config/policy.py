@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from postroom.config.recipients import covered_by_all, covers_address, covers_host
 from postroom.config.settings import AccountSettings, Settings
 from postroom.model.folder_names import comparable, role_named
 
@@ -36,6 +37,13 @@ _STRICTEST: dict[str, Callable[[Any], Any]] = {
     "disabled_tools": _union,
     "allowed_tools": _common,
     "send": lambda modes: min(modes, key=("off", "review", "direct").index),
+    "allowed_recipients": covered_by_all,
+    "max_sends_per_hour": min,
+    "sent_only": any,
+    "allow_from_domains": _common,
+    "allow_html": all,
+    "max_attachments": min,
+    "max_message_mb": min,
 }
 
 
@@ -77,7 +85,21 @@ def combined(
 
 
 def without_policy(settings: AccountSettings) -> AccountSettings:
-    return replace(settings, **{key: getattr(_DEFAULTS, key) for key in _STRICTEST})
+    """What an open account is built from. `sent_only` stays, since it picks the sender."""
+    keys = _STRICTEST.keys() - {"sent_only"}
+    return replace(settings, **{key: getattr(_DEFAULTS, key) for key in keys})
+
+
+def allows_recipient(settings: AccountSettings, address: str) -> bool:
+    """Whether `allowed_recipients` lets mail go to this address, given without a name."""
+    allowed = settings.allowed_recipients
+    return allowed is None or covers_address(allowed, address)
+
+
+def allows_host(settings: AccountSettings, host: str) -> bool:
+    """Whether `allowed_recipients` lets a request go to this host: it takes a listed domain."""
+    allowed = settings.allowed_recipients
+    return allowed is None or covers_host(allowed, host)
 
 
 def setting_name(settings: AccountSettings, key: str) -> str:

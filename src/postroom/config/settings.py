@@ -48,6 +48,8 @@ class AccountSettings:
     imap: Endpoint | None = None
     smtp: Endpoint | None = None
     login: Login | None = None
+    smtp_login: Login | None = None  # what `smtp` itself sets; the rest comes from `login`
+    smtp_needs_login: bool = True
     # Folder names by role ("sent", "drafts", "trash", "junk", "archive"); they beat detection.
     folders: tuple[tuple[str, str], ...] = ()
     exclude_folders: tuple[str, ...] = ()  # names, roles or globs
