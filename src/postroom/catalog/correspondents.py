@@ -1,0 +1,90 @@
+"""Whom the owner has written to."""
+
+from collections.abc import Sequence, Set
+from functools import cached_property
+
+from postroom.catalog.keys import key
+from postroom.catalog.scope import sql_list
+from postroom.catalog.view import View
+from postroom.model.mailbox import Role
+
+
+def ascii_domain(domain: str) -> str:
+    """In lower case and punycode. One that is no valid name is only lowered."""
+    domain = domain.lower().rstrip(".")
+    if domain.isascii():
+        return domain
+    import idna
+
+    try:
+        return idna.encode(domain, uts46=True).decode()
+    except UnicodeError:
+        return domain
+
+
+def unicode_domain(domain: str) -> str:
+    """Decodes names that IDNA forbids too, since a mail client may draw them."""
+    return ".".join(map(_unicode_label, domain.lower().split(".")))
+
+
+def _unicode_label(label: str) -> str:
+    try:
+        return label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+    except UnicodeError:
+        return label
+
+
+def domain_of(address: str) -> str:
+    return ascii_domain(address.rpartition("@")[2])
+
+
+def comparable_address(address: str) -> str:
+    return f"{address.rpartition('@')[0].lower()}@{domain_of(address)}"
+
+
+class Correspondents:
+    """Answers from Sent folders only, since anybody can put the owner's name in From.
+
+    It reads when asked, so the views must still be open then.
+    """
+
+    def __init__(self, views: Sequence[View], own_addresses: Sequence[str]) -> None:
+        self._own = {comparable_address(address) for address in own_addresses}
+        self._sent = [(view, test) for view in views if (test := _is_sent(view))]
+
+    def knows(self, address: str) -> bool:
+        """Whether it is the owner's, or was in To, Cc or Bcc of mail that the owner sent."""
+        address = comparable_address(address)
+        if address in self._own:
+            return True
+        local, _, domain = address.rpartition("@")
+        spellings = {address, f"{local}@{unicode_domain(domain)}"}
+        tokens = [key(field, each) for field in ("to", "cc", "bcc") for each in spellings]
+        match = " OR ".join(f'"{token}"' for token in tokens if "\0" not in token)
+        return bool(match) and any(
+            view.db.column(
+                "SELECT 1 FROM words WHERE words MATCH ? AND EXISTS(SELECT 1 FROM placements p"
+                f" WHERE p.message = words.rowid AND {is_sent}) LIMIT 1",
+                (match,),
+            )
+            for view, is_sent in self._sent
+        )
+
+    @cached_property
+    def domains(self) -> Set[str]:
+        """Those of all known addresses, in ASCII. This reads every sent mail's recipients."""
+        addresses = set(self._own)
+        for view, is_sent in self._sent:
+            lists = view.db.column(
+                "SELECT DISTINCT recipients FROM placements p"
+                f" CROSS JOIN summaries ON seq = p.message WHERE {is_sent}"
+            )
+            addresses.update("\n".join(lists).split("\n"))
+        written = {address.rpartition("@")[2] for address in addresses if "@" in address}
+        return set(map(ascii_domain, written)) - {""}
+
+
+def _is_sent(view: View) -> str:
+    """SQL that tests the placement `p`; empty if the account shows no Sent folder."""
+    sent = [each.id for each in view.scope.stored.values() if each.folder.role == Role.SENT]
+    return f"p.folder IN {sql_list(sent)} AND {view.scope.allows('p')}" if sent else ""
