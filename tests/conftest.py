@@ -45,6 +45,15 @@ def bare_dovecot():
 
 
 @pytest.fixture
+def smtp():
+    """A server of this test's own, which requires STARTTLS and a login."""
+    from tests.support.smtp import SmtpServer
+
+    with SmtpServer() as server:
+        yield server
+
+
+@pytest.fixture
 def maildir(tmp_path):
     from tests.support.stores import MaildirStore
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from postroom.app.mirrored import with_writing
+from postroom.app.senders import with_sender
 from postroom.catalog.catalog import Catalog, get_status
 from postroom.catalog.hiding import is_hidden
 from postroom.catalog.view import Summary, View
@@ -32,7 +33,7 @@ class Account:
         self, settings: AccountSettings, source: Source, places: Places, state: Database
     ) -> None:
         self.settings = settings
-        self.source = source = with_writing(source, settings, state)
+        self.source = source = with_writing(with_sender(source, settings), settings, state)
         self.name = settings.name
         self.email = settings.email or source.email
         self.aliases = tuple(a for a in (*settings.aliases, *source.aliases) if a != self.name)

@@ -1,0 +1,29 @@
+"""Wiring for an account that sends."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from postroom.config.settings import AccountSettings
+from postroom.model.account import Source
+from postroom.sources.smtp.sender import SentOnlySender, SmtpSender
+
+if TYPE_CHECKING:
+    from postroom.sources.smtp.credentials import Credentials
+
+
+def with_sender(source: Source, settings: AccountSettings) -> Source:
+    """Takes the source as it was opened, before its reader is wrapped. Does no I/O."""
+    if settings.sent_only:
+        return replace(source, sender=SentOnlySender())
+    if not settings.smtp:
+        return source
+
+    def credentials() -> "Credentials":
+        from postroom.sources.mbsync.reader import MbsyncReader
+        from postroom.sources.smtp.credentials import find_credentials
+
+        mirrored = source.reader.imap if isinstance(source.reader, MbsyncReader) else None
+        return find_credentials(settings, mirrored)
+
+    sender = SmtpSender(settings.smtp, credentials if settings.smtp_needs_login else None)
+    return replace(source, sender=sender)

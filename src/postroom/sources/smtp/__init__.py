@@ -1,0 +1,1 @@
+"""Sending mail through an SMTP server."""

@@ -1,0 +1,65 @@
+"""The `Sender` of an account. Imports and connects nothing until it sends."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from postroom.config.settings import Endpoint
+from postroom.model.errors import AuthFailed
+from postroom.model.sending import Envelope, Refusal
+from postroom.sources.smtp import providers
+
+if TYPE_CHECKING:
+    from postroom.sources.smtp.credentials import Credentials
+
+# A password command may ask the owner, so a burst of mail runs it once.
+_PASSWORD_SECONDS = 120
+
+
+class SmtpSender:
+    """One connection for each mail. Without `find_credentials`, it never logs in."""
+
+    def __init__(
+        self, endpoint: Endpoint, find_credentials: "Callable[[], Credentials] | None"
+    ) -> None:
+        self._endpoint = endpoint
+        self._find_credentials = find_credentials
+        self._remembered: tuple[float, Credentials] | None = None
+
+    def send(self, envelope: Envelope, raw: bytes, committing: Callable[[], None]) -> list[Refusal]:
+        from postroom.sources.smtp.login import log_in
+        from postroom.sources.smtp.session import open_session
+        from postroom.sources.smtp.transaction import transfer
+        from postroom.sources.smtp.wire import prepare
+
+        outgoing = prepare(envelope, raw)
+        with open_session(self._endpoint) as session:
+            if self._find_credentials and session.has_extn("auth"):
+                try:
+                    log_in(session, self._credentials)
+                except AuthFailed:
+                    self._remembered = None
+                    raise
+            return transfer(session, outgoing, committing)
+
+    def files_sent(self) -> bool | None:
+        return providers.files_sent(self._endpoint)
+
+    def _credentials(self) -> "Credentials":
+        assert self._find_credentials
+        found = self._remembered
+        if not found or time.monotonic() - found[0] > _PASSWORD_SECONDS:
+            credentials = self._find_credentials()
+            self._remembered = found = (time.monotonic(), credentials)
+        return found[1]
+
+
+class SentOnlySender:
+    """Lets nothing leave, so that all that happens to a mail is its copy in Sent."""
+
+    def send(self, envelope: Envelope, raw: bytes, committing: Callable[[], None]) -> list[Refusal]:
+        committing()
+        return []
+
+    def files_sent(self) -> bool | None:
+        return False

@@ -1,0 +1,170 @@
+"""A connection to an SMTP server, greeted and as encrypted as the endpoint says."""
+
+import contextlib
+import re
+import smtplib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from postroom.config.settings import Endpoint
+from postroom.model.errors import (
+    AuthFailed,
+    ConnectionFailed,
+    LimitExceeded,
+    PostroomError,
+    ProtocolError,
+    TlsFailed,
+)
+from postroom.model.sending import TryLater
+from postroom.sources import network
+
+# This name ends up in a Received header, where the real one would tell every recipient.
+_OUR_NAME = "[127.0.0.1]"
+_REPLY_LINE = re.compile(rb"([2-5][0-9][0-9])(?:([ -])(.*?))?\r?\n")
+_MAX_LINE_BYTES = 8192
+_MAX_LINES = 200
+_CHUNK_BYTES = 64 * 1024
+_QUIT_SECONDS = 2.0
+
+
+class Reply(NamedTuple):
+    code: int
+    text: bytes
+
+    @property
+    def is_positive(self) -> bool:
+        return self.code // 100 == 2
+
+    def __str__(self) -> str:
+        """One short line that is safe to show."""
+        text = self.text.decode(errors="replace")[:500]
+        return f"{self.code} {''.join(c if c.isprintable() else ' ' for c in text)}".strip()
+
+
+class Lost(ConnectionFailed):
+    """The server hung up, fell silent or answered with something other than SMTP."""
+
+
+class Session(smtplib.SMTP):
+    """Raises only PostroomError."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(local_hostname=_OUR_NAME)
+        self.endpoint = endpoint
+        self.where = network.address_of(endpoint)
+        # Whether the server awaits a command, and so can be told goodbye.
+        self._is_idle = False
+
+    def ask(self, command: str) -> Reply:
+        self.send(command.encode() + b"\r\n")
+        return self.getreply()
+
+    def send(self, s: str | bytes) -> None:  # type: ignore[override]
+        """In pieces, so that the timeout limits a stall and not a slow upload."""
+        assert self.sock
+        self._is_idle = False
+        data = memoryview(s.encode() if isinstance(s, str) else s)
+        try:
+            for start in range(0, len(data), _CHUNK_BYTES):
+                self.sock.sendall(data[start : start + _CHUNK_BYTES])
+        except OSError as error:
+            raise self._lost(network.cause_of(error)) from None
+
+    def getreply(self) -> Reply:
+        """Stricter than smtplib's, which takes half a line, or any last line, as the verdict."""
+        codes, texts = set(), []
+        for _ in range(_MAX_LINES):
+            line = _REPLY_LINE.fullmatch(self._read_line())
+            if not line:
+                break
+            codes.add(int(line[1]))
+            texts.append((line[3] or b"").strip())
+            if len(codes) > 1:
+                break
+            if line[2] != b"-":
+                reply = Reply(codes.pop(), b"\n".join(texts))
+                self._is_idle = reply.code // 100 != 3
+                return reply
+        raise self._lost("its answer is not SMTP")
+
+    def wait_up_to(self, seconds: float) -> None:
+        assert self.sock
+        self.sock.settimeout(seconds)
+
+    def refusal(self, what: str, reply: Reply) -> PostroomError:
+        message = f"{self.where} refused {what}: {reply}"
+        if reply.code // 100 == 4:
+            return TryLater(message, hint="The server may accept it later.")
+        if reply.code == 530:  # RFC 3207 4 and RFC 4954 6
+            return AuthFailed(message, hint="Check security and login in the account's smtp.")
+        return LimitExceeded(message) if reply.code == 552 else ProtocolError(message)
+
+    def begin(self) -> None:
+        self.sock = network.connect(self.endpoint)
+        if not (greeting := self.getreply()).is_positive:
+            raise self.refusal("the connection", greeting)
+        self._introduce()
+        if self.endpoint.security == "starttls":
+            self._encrypt()
+            self._introduce()
+
+    def leave(self) -> None:
+        """Whatever was to happen has happened, so nothing that goes wrong here matters."""
+        with contextlib.suppress(Lost, OSError):
+            if self._is_idle:
+                self.wait_up_to(min(self.endpoint.timeout, _QUIT_SECONDS))
+                self.ask("QUIT")
+        with contextlib.suppress(OSError):
+            self.close()
+
+    def _introduce(self) -> None:
+        reply = Reply(*self.ehlo())
+        if reply.code // 100 == 5:  # RFC 5321 3.2: a server without extensions
+            reply = Reply(*self.helo())
+        if not reply.is_positive:
+            raise self.refusal("our greeting", reply)
+
+    def _encrypt(self) -> None:
+        if not self.has_extn("starttls"):
+            raise TlsFailed(
+                f"{self.where} does not offer STARTTLS.",
+                hint="Check the port and security in the account's smtp.",
+            )
+        reply = self.ask("STARTTLS")
+        if reply.code // 100 == 4:
+            raise self.refusal("STARTTLS", reply)
+        if reply.code != 220:
+            raise TlsFailed(f"{self.where} refused STARTTLS: {reply}")
+        assert self.sock and self.file
+        # RFC 3207 4.2: forget all that came in plain text, read or not.
+        self.file.close()
+        self.file, self.esmtp_features, self._is_idle = None, {}, False
+        self.sock = network.start_tls(self.sock, self.endpoint)
+
+    def _read_line(self) -> bytes:
+        assert self.sock
+        self.file = self.file or self.sock.makefile("rb")
+        try:
+            line = self.file.readline(_MAX_LINE_BYTES)
+        except OSError as error:
+            raise self._lost(network.cause_of(error)) from None
+        if not line:
+            raise self._lost("the server hung up")
+        return line
+
+    def _lost(self, cause: str) -> Lost:
+        self._is_idle = False
+        return Lost(
+            f"The connection to {self.where} failed: {cause}.",
+            hint="Check the network, and the port and security in the account's smtp.",
+        )
+
+
+@contextlib.contextmanager
+def open_session(endpoint: Endpoint) -> Iterator[Session]:
+    session = Session(endpoint)
+    try:
+        session.begin()
+        yield session
+    finally:
+        session.leave()
