@@ -1,8 +1,9 @@
 """Everything that one process has open."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -21,6 +22,7 @@ from postroom.system.processes import end_running_commands
 
 OWNER_ONLY = "Only the owner can change that, in postroom's configuration."
 _CLOSING_SECONDS = 1.0
+_FINISHING_SECONDS = 10.0
 
 
 class Postroom:
@@ -38,7 +40,14 @@ class Postroom:
         self.read_only = False
         # Why the configuration, as it is now, cannot be used. Nothing is allowed meanwhile.
         self.config_error: ConfigError | None = None
+        self.closing = threading.Event()
+        self._work: set[object] = set()
         self._mail_paths = mail_paths
+        # What a command needs, before its name, to open the same accounts.
+        given = [("--config", config_file), *(("--mail", path) for path in mail_paths)]
+        self.options = [
+            word for flag, path in given if path for word in (flag, str(path.absolute()))
+        ]
         self._refreshing = threading.Lock()
         self._load(read_config(self.places.config_file, required=config_file is not None))
 
@@ -138,7 +147,20 @@ class Postroom:
         for account in self.accounts:
             account.scheduler.watch()
 
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """Closing waits a while for this: a delivery that is cut off ends as `unknown`."""
+        self._work.add(token := object())
+        try:
+            yield
+        finally:
+            self._work.discard(token)
+
     def close(self) -> None:
+        self.closing.set()
+        deadline = time.monotonic() + _FINISHING_SECONDS
+        while self._work and time.monotonic() < deadline:
+            time.sleep(0.02)
         for account in self.accounts:
             account.scheduler.stop()
         end_running_commands()

@@ -80,12 +80,15 @@ class Engine:
             earlier = journal.rows_of(db, plan.operation) if plan.operation else []
         # A batch that was cut short is taken again, less what it did or may have done.
         self._taken = {row.index for row in earlier if _is_final(row)}
-        policy.check_steps(mailboxes, [step for _, step in self._pending()])
+        if plan.follows_sending:
+            self._taken = set()
+        asked = [] if plan.follows_sending else [step for _, step in self._pending()]
+        policy.check_steps(mailboxes, asked)
         self.report = Report("")
         with self._saying_what_changed(), state.writing() as db:
-            policy.check_caps(db, mailboxes, [step for _, step in self._pending()])
+            policy.check_caps(db, mailboxes, asked)
             operation = journal.operation(db, plan.operation or 0) or journal.begin(
-                db, plan.tool, plan.summary, plan.steps, plan.undoes
+                db, plan.tool, plan.summary, journal.places_of(plan.steps), plan.undoes
             )
             plan.operation = operation.serial
             plans.save_progress(db, plan)

@@ -54,21 +54,29 @@ class Operation(NamedTuple):
 
 _ROW = "SELECT serial, operation, status, reversed, details FROM journal"
 _OPERATION = "SELECT serial, id, time, tool, summary, places, undoes, depth, closed FROM operations"
+_OUTBOX = "SELECT operation FROM outbox"
 _HAD_EFFECT = (
     "EXISTS(SELECT 1 FROM journal WHERE operation = operations.serial AND status != 'failed')"
 )
 
 
-def begin(
-    db: Transaction, tool: str, summary: str, steps: Iterable[Step], undoes: Operation | None
-) -> Operation:
-    places = {
+def places_of(steps: Iterable[Step]) -> set[tuple[str, str]]:
+    return {
         (spot.account, folder)
         for step in steps
         for spot in (step.spot, step.to)
         for folder in (spot.folder, *step.add.labels, *step.remove.labels)
         if spot.account
     }
+
+
+def begin(
+    db: Transaction,
+    tool: str,
+    summary: str,
+    places: Iterable[tuple[str, str]],
+    undoes: Operation | None = None,
+) -> Operation:
     operation_id = "op-" + os.urandom(5).hex()
     db.run(
         "INSERT INTO operations(id, time, tool, summary, places, undoes, depth)"
@@ -92,7 +100,7 @@ def operation(db: Transaction, name: str | int) -> Operation | None:
 
 def operations(db: Transaction) -> list[Operation]:
     """Newest first, without those that changed nothing."""
-    return _operations(db, f"{_HAD_EFFECT} ORDER BY serial DESC")
+    return _operations(db, f"({_HAD_EFFECT} OR serial IN ({_OUTBOX})) ORDER BY serial DESC")
 
 
 def latest_redo(db: Transaction, original: Operation) -> Operation:
@@ -173,12 +181,12 @@ def renames_and_half_moves(db: Transaction) -> list[Row]:
 
 
 def changed_since(db: Transaction, account: str, moment: float) -> int:
-    """Messages that were changed, or may have been. Undoing never counts."""
+    """Messages that were changed, or may have been. Undoing and filing never count."""
     return int(
         db.value(
             "SELECT count(*) FROM (SELECT DISTINCT operation, message FROM journal"
             " WHERE account = ? AND time > ? AND message != '' AND status != 'failed'"
-            " AND reverses IS NULL)",
+            f" AND reverses IS NULL AND operation NOT IN ({_OUTBOX}))",
             (account, moment),
         )
     )

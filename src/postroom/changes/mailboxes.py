@@ -1,6 +1,6 @@
 """Accounts, as the engine needs them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from postroom.catalog.catalog import Catalog
@@ -42,6 +42,9 @@ class Mailboxes:
 
     def __contains__(self, key: str) -> bool:
         return key in self._by_key
+
+    def __iter__(self) -> Iterator[Mailbox]:
+        return iter(self._by_key.values())
 
     def __getitem__(self, key: str) -> Mailbox:
         if key not in self._by_key:

@@ -27,6 +27,8 @@ class Plan:
     request: dict[str, Any] | None = None
     undoes: Operation | None = None
     content: Content | None = None  # for an APPEND; never stored
+    # Filing sent mail and marking its original are part of sending, and under its policy.
+    follows_sending: bool = False
     id: str = ""  # once it is stored
     operation: int | None = None  # once it has begun
     position: int = 0  # the steps before it are settled

@@ -86,7 +86,7 @@ def _check_kind(mailboxes: Mailboxes, step: Step) -> None:
     settings = mailbox.settings
     if step.kind == Kind.PURGE and (error := why_not_purgeable(mailbox)):
         raise error
-    if step.takes_back:
+    if step.takes_back or _restores_draft(mailboxes, step):
         return
     unlabels = bool(step.remove.labels) and not step.reverses
     discards = step.kind != Kind.UNCOPY and step.to.account and is_discarded(mailboxes, step.to)
@@ -94,6 +94,15 @@ def _check_kind(mailboxes: Mailboxes, step: Step) -> None:
         raise denied(mailbox, "Deleting is off", "allow_delete = false")
     if not settings.allow_move and (unlabels or step.kind in _MOVING):
         raise denied(mailbox, "Moving is off", "allow_move = false")
+
+
+def _restores_draft(mailboxes: Mailboxes, step: Step) -> bool:
+    """Replacing a draft needs no leave to move mail, so neither does undoing that."""
+    if not step.reverses or step.kind != Kind.MOVE or step.to.account != step.spot.account:
+        return False
+    targets = [mailboxes.folder(step.to.account, n) for n in (step.to.folder, *step.add.labels)]
+    is_draft = any(folder and folder.role == Role.DRAFTS for folder in targets)
+    return is_draft and is_discarded(mailboxes, step.spot)
 
 
 def _check_crossing(mailboxes: Mailboxes, step: Step) -> None:

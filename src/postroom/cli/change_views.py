@@ -21,7 +21,7 @@ def _operation_row(item: Json) -> list[Cell]:
         Cell(item["time"][:16].replace("T", " "), "cyan"),
         Cell(", ".join(item.get("accounts", ()))),
         Cell(item["summary"]),
-        Cell(f"{item['changed']:,} changed"),
+        Cell(item.get("status", "").replace("_", " ") or f"{item['changed']:,} changed"),
         Cell(", ".join(counts), "yellow"),
     ]
 
@@ -41,13 +41,18 @@ def _step_row(item: Json) -> list[Cell]:
 def show_log(result: Json) -> None:
     rows = [_step_row(item) if "step" in item else _operation_row(item) for item in result["items"]]
     print_table(rows, shrinkable=(3,))
-    if not rows:
+    if "status" in result:
+        say(f"{result['summary']}: {result['status'].replace('_', ' ')}. {result.get('note', '')}")
+    elif not rows:
         say("Nothing has been changed.")
     if "next_cursor" in result:
         say(f"{result['total']:,} in all; go on with --cursor {result['next_cursor']}", "dim")
 
 
 def show_undo(result: Json) -> None:
+    if "status" in result:
+        say(f"{result['operation']} is {result['status']}. {result.get('note', '')}".strip())
+        return
     say(f"Undid {result['undone']}: {result['changed']:,} changed back.")
     skipped = result.get("skipped", ())
     for each in skipped:

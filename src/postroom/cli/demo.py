@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 
+from postroom.app.desk import Desk
 from postroom.app.room import Postroom
 from postroom.cli.terminal import say
 from postroom.cli.tool_commands import COMMANDS, show
@@ -11,6 +12,11 @@ from postroom.config.places import find_places
 from postroom.demo.home import prepare
 from postroom.tools.declaration import Call, Json
 from postroom.tools.dispatch import run_tool
+
+_LAST_LEASE_MAIL = "<lease-6@harbourside.example.com>"
+_REPLY = (
+    "Dear Marta,\n\nThat is good news. I confirm the terms, so please draw up the contract.\n\nAda"
+)
 
 
 def run_demo(reset: bool) -> int:
@@ -22,9 +28,13 @@ def run_demo(reset: bool) -> int:
         if hits["items"]:
             _step(room, "thread", hits["items"][0]["id"])
         _clear_and_restore_newsletters(room)
+        if hits["items"]:
+            _stage_reply(room)
     command = [sys.executable, "-Pm", "postroom", "--config", str(config_file)]
     server = {"command": command[0], "args": [*command[1:], "serve"]}
-    say("\nTry more:", "bold")
+    say("\nReview that reply, in a browser or here, and try more:", "bold")
+    say(f"  {shlex.join(command)} web")
+    say(f"  {shlex.join(command)} outbox")
     say(f"  {shlex.join(command)} count --by sender")
     say("\nConnect Claude Code to it:", "bold")
     say(f"  claude mcp add postroom-demo -- {shlex.join(command)} serve")
@@ -50,3 +60,11 @@ def _clear_and_restore_newsletters(room: Postroom) -> None:
         applied = run_tool(Call(room), "update_mail", {"plan": plan["plan"]})
         say(f"Applied in a second call: {applied['changed']} archived.")
         _step(room, "undo", applied["operation"])
+
+
+def _stage_reply(room: Postroom) -> None:
+    arguments = {"reply_all": _LAST_LEASE_MAIL, "body": _REPLY}
+    say(f"\n$ postroom call send_mail {shlex.quote(json.dumps(arguments))}", "bold")
+    if not Desk(room).waiting():
+        run_tool(Call(room), "send_mail", arguments)
+    say("It waits for your review. Here, approved mail goes to the Sent folder only.")

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from postroom.app.courier import deliver_in_background
 from postroom.app.room import Postroom
 from postroom.cli import tool_commands
 from postroom.cli.terminal import print_json
@@ -40,6 +41,12 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--read-only", action="store_true", help="offer only tools that read")
     for name, command in COMMANDS.items():
         tool_commands.add_arguments(commands.add_parser(name, help=command.summary), command)
+    outbox = commands.add_parser("outbox", help="review outgoing mail, in a terminal")
+    outbox.add_argument("operation", nargs="?")
+    web = commands.add_parser("web", help="review outgoing mail and undo changes, in a browser")
+    web.add_argument("--port", type=int, help="by default, any that is free")
+    web.add_argument("--no-browser", action="store_true", help="only print the address")
+    commands.add_parser("daemon", help="sync, and deliver scheduled mail, until stopped")
     call = commands.add_parser("call", help="call any tool and print its JSON result")
     call.add_argument("tool")
     call.add_argument("arguments", nargs="?", default="", help="JSON, or - for standard input")
@@ -85,13 +92,31 @@ def _run(options: argparse.Namespace) -> int:
 
         return run_demo(options.reset)
     with Postroom(options.config, options.mail) as room:
-        if options.command == "serve":
-            room.read_only = options.read_only
-            # Before the SDK's slow import, so that the first call finds the sync under way.
-            room.watch()
-            from postroom.server.stdio import serve
+        if options.command in ("serve", "web"):
+            return _run_server(room, options)
+        if options.command == "daemon":
+            from postroom.cli.daemon import run_daemon
 
-            serve(room)
+            return run_daemon(room)
+        if options.command == "outbox":
+            from postroom.cli.outbox import run_outbox
+
+            return run_outbox(room, options.operation)
         if options.command == "call":
             return tool_commands.run_call(room, options)
         return tool_commands.run(room, COMMANDS[options.command], options)
+
+
+def _run_server(room: Postroom, options: argparse.Namespace) -> int:
+    room.read_only = getattr(options, "read_only", False)
+    # Before the SDK's slow import, so that the first call finds the sync under way.
+    room.watch()
+    if not room.read_only:
+        deliver_in_background(room)
+    if options.command == "web":
+        from postroom.cli.web import run_web
+
+        return run_web(room, options.port, not options.no_browser)
+    from postroom.server.stdio import serve
+
+    serve(room)

@@ -11,6 +11,8 @@ _CONFIG = f"""\
 [accounts.demo]
 email = "{OWNER}"
 path = "mail"
+display_name = "Ada Lindqvist"
+sent_only = true  # approved mail goes to the Sent folder and nowhere else
 """
 
 

@@ -57,6 +57,8 @@ class Item:
     follow_up: FollowUp = field(default_factory=FollowUp)
     # Why it waits or failed, or what is amiss although it was sent.
     note: str = ""
+    # Rises with each attempt and edit, so that one approval cannot serve twice.
+    rounds: int = 0
 
     @property
     def digest(self) -> str:
@@ -65,4 +67,18 @@ class Item:
             (*p._replace(raw=b"")[:2], hashlib.sha256(p.raw).hexdigest(), p.url)
             for p in self.parcels
         ]
-        return hashlib.sha256(json.dumps([self.id, self.send_at, described]).encode()).hexdigest()
+        return hashlib.sha256(
+            json.dumps([self.id, self.rounds, self.send_at, described]).encode()
+        ).hexdigest()
+
+
+def unstaged(
+    summary: str,
+    parcels: Sequence[Parcel],
+    cautions: Sequence[Caution],
+    follow_up: FollowUp | None = None,
+    send_at: int | None = None,
+) -> Item:
+    """The contents of an item that is yet to be staged."""
+    state = State.AWAITING_REVIEW
+    return Item("", 0, 0, summary, state, parcels, [], send_at, cautions, follow_up or FollowUp())

@@ -51,6 +51,46 @@ _MIGRATIONS = [
     CREATE INDEX journal_of_rarities ON journal(kind) WHERE kind IN ('rename_folder', 'half_move');
     CREATE INDEX journal_unsettled ON journal(account) WHERE status IN ('intended', 'unknown');
 
+    CREATE TABLE outbox(
+        operation INTEGER PRIMARY KEY REFERENCES operations,
+        state TEXT NOT NULL,
+        changed INTEGER NOT NULL,  -- when the state last did
+        request TEXT NOT NULL,  -- a hash of the call that staged it
+        send_at INTEGER,
+        approved_digest TEXT NOT NULL DEFAULT '',  -- emptied when the approval is spent
+        rounds INTEGER NOT NULL DEFAULT 0,  -- rises whenever one is, or the item is edited
+        approved_by TEXT NOT NULL DEFAULT '',  -- owner or setting
+        due INTEGER,
+        next_try INTEGER,
+        note TEXT NOT NULL DEFAULT '',
+        details TEXT NOT NULL  -- JSON
+    );
+    CREATE INDEX outbox_by_state ON outbox(state, changed);
+    CREATE INDEX outbox_by_request ON outbox(request);
+
+    CREATE TABLE parcels(
+        operation INTEGER NOT NULL REFERENCES outbox,
+        number INTEGER NOT NULL,
+        account TEXT NOT NULL,
+        details TEXT NOT NULL,  -- JSON
+        outcome TEXT NOT NULL DEFAULT '',  -- JSON
+        left_at INTEGER,  -- when it left, or may have
+        filing TEXT NOT NULL DEFAULT '',  -- due or watched, while its Sent copy needs care
+        bookmark TEXT NOT NULL DEFAULT '',  -- JSON: the Sent folder just before it left
+        PRIMARY KEY(operation, number)
+    );
+    CREATE INDEX parcels_by_time ON parcels(account, left_at);
+    CREATE INDEX parcels_to_file ON parcels(filing) WHERE filing != '';
+    -- Apart, so that changing a parcel's row does not rewrite its bytes.
+    CREATE TABLE parcel_bytes(
+        operation INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        raw BLOB NOT NULL,
+        UNIQUE(operation, number)
+    );
+    -- Whether an account's provider was seen to file sent mail by itself.
+    CREATE TABLE habits(account TEXT PRIMARY KEY, files_sent INTEGER NOT NULL) WITHOUT ROWID;
+
     CREATE TABLE plans(
         id TEXT PRIMARY KEY,
         expires INTEGER NOT NULL,

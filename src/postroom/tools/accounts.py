@@ -16,6 +16,7 @@ from postroom.model.errors import (
     with_message,
 )
 from postroom.model.mailbox import Role
+from postroom.outbox.policy import why_not_sendable
 from postroom.sync.coverage import account_problem
 from postroom.tools.declaration import Call, Effect, Json, tool
 from postroom.tools.results import BUDGET, clipped, error_result, size_of, within_budget
@@ -39,7 +40,8 @@ def list_accounts(
     opened or reached has `problem` or `error`. `check` adds an IMAP server's capabilities,
     quota, namespaces and ID.
 
-    `can` holds those of `read`, `flag`, `move`, `delete` and `purge` that the account allows.
+    `can` holds those of `read`, `flag`, `move`, `delete`, `purge` and `send` that the account allows,
+    and `send` is `review` or `direct`.
     Where it cannot be changed, `read_only` says why. `saved_searches` lists `name` and `query`.
     """
     room = call.room
@@ -112,6 +114,7 @@ def _changes_allowed(account: Account) -> list[str]:
 def _show(room: Postroom, account: Account, view: View) -> Json:
     scope, sizes = view.scope, folder_sizes(view)
     why_read_only = _why_read_only(room, account)
+    sends = not (room.read_only or account.refusal_of("send_mail") or why_not_sendable(account))
     folders = sorted(
         scope.stored.values(),
         key=lambda each: _ROLE_ORDER[each.folder.role] if each.folder.role else len(Role),
@@ -122,7 +125,8 @@ def _show(room: Postroom, account: Account, view: View) -> Json:
         "email": account.email,
         "identities": account.addresses,
         "aliases": account.aliases,
-        "can": ["read"] if why_read_only else ["read", *_changes_allowed(account)],
+        "can": ["read", *([] if why_read_only else _changes_allowed(account)), *["send"] * sends],
+        "send": account.settings.send if sends else None,
         "read_only": why_read_only,
         "problem": clipped(account_problem(view, account.scheduler.error), 500),
         "excluded_folders": [

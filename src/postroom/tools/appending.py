@@ -5,13 +5,12 @@ from typing import Annotated
 
 from postroom.app.account import Account
 from postroom.changes import policy
+from postroom.changes.appending import append_step
 from postroom.changes.destinations import Destinations
 from postroom.changes.plans import Plan
-from postroom.changes.steps import Kind, Spot, Step
 from postroom.model.errors import InvalidArgument, LimitExceeded
-from postroom.model.ids import message_number
 from postroom.model.mailbox import Flag
-from postroom.model.writing import Content, Marks
+from postroom.model.writing import Content
 from postroom.tools.applying import Changing, raise_if_fruitless, show_report
 from postroom.tools.declaration import Call, Effect, Json, tool
 
@@ -64,22 +63,9 @@ def plan_append(
     changing: Changing, account: Account, folder: str, content: Content, flags: int
 ) -> Plan:
     """Its last step appends, and has the message's id."""
-    from postroom.mime.headers import parse_headers
-
     key = account.source.key
     destinations = Destinations(changing.mailboxes)
     target = destinations.named(key, folder)
-    home = (target.is_label and destinations.label_home(key)) or target
-    fingerprint = parse_headers(content.raw).identity
-    spot = Spot(key, home.name)
-    step = Step(
-        Kind.APPEND,
-        spot,
-        changing.recorder.echo.learn(key, content),
-        message_number(key, fingerprint),
-        spot,
-        Marks(flags, labels=frozenset([target.name] if target.is_label else [])),
-        value=fingerprint.hex(),
-    )
+    step = append_step(destinations, changing.recorder.echo, key, target, content, flags)
     steps = [*destinations.creations, step]
     return Plan(changing.call.tool, f"add to {target.name}", steps, content=content)

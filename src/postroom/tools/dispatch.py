@@ -9,14 +9,17 @@ from postroom.tools import (
     accounts,
     appending,
     counting,
+    drafting,
     exporting,
     folders,
     manual,
     operations,
     reading,
     searching,
+    sending,
     syncing,
     threads,
+    unsubscribing,
     updating,
 )
 from postroom.tools.arguments import check_arguments, did_you_mean
@@ -35,6 +38,9 @@ _FAMILIES = (
     updating,
     folders,
     appending,
+    drafting,
+    sending,
+    unsubscribing,
     operations,
     manual,
 )

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
+from postroom.app.account import Account
+from postroom.app.desk import Desk
 from postroom.changes import journal, plans, policy
 from postroom.changes.engine import locked
 from postroom.changes.journal import Operation, Row, Status
@@ -14,18 +16,26 @@ from postroom.changes.steps import Kind
 from postroom.model.errors import NotFound, PostroomError, Stale, Unsupported, describe
 from postroom.model.mailbox import Flag, Folder, Role
 from postroom.model.writing import Marks
+from postroom.outbox import store
+from postroom.outbox.policy import why_no_way_out
+from postroom.system.database import Transaction
 from postroom.tools.applying import Changing, raise_if_fruitless, show_report
 from postroom.tools.arguments import Between
 from postroom.tools.cursors import Cursors
 from postroom.tools.declaration import Call, Effect, Json, tool
-from postroom.tools.results import local_time, sentence, within_budget
+from postroom.tools.outgoing import show_item
+from postroom.tools.results import BUDGET, clipped, local_time, sentence, within_budget
 
 _LIST_HINT = "list_operations shows the operations."
 
 
-@tool(Effect.CHANGE, policy.why_not_writable)
+def _why_nothing_to_undo(account: Account) -> PostroomError | None:
+    return why_no_way_out(account) and policy.why_not_writable(account)
+
+
+@tool(Effect.CHANGE, _why_nothing_to_undo)
 def undo(call: Call, operation: Annotated[str | None, "The latest by default."] = None) -> Json:
-    """Reverse an earlier change. What was changed again since is left alone, under `skipped`.
+    """Reverse a change, or cancel mail that has not left. What was changed since is left alone.
 
     Gives `operation`, `undone`, `changed`, and `skipped` with a `reason` each. Without
     `operation`, each call goes one change further back. An undo is an operation too, and undoing
@@ -35,6 +45,11 @@ def undo(call: Call, operation: Annotated[str | None, "The latest by default."] 
     target = _target(changing, operation)
     with changing.state.reading() as db:
         target = journal.latest_redo(db, target)
+        item = store.load(db, target.serial, with_bytes=False)
+    if item:
+        now = Desk(call.room).discard(item.id)
+        changed = int(now.state != item.state)
+        return {"operation": now.id, "changed": changed, "status": now.state, "note": now.note}
     with changing.holding({account for account, _ in target.places}, undoing=target.serial):
         with changing.state.reading() as db:
             rows = journal.rows_of(db, target.serial)
@@ -99,10 +114,11 @@ def list_operations(
     limit: Annotated[int, Between(1, 200)] = 10,
     cursor: str | None = None,
 ) -> Json:
-    """List the changes made through postroom, newest first.
+    """List the changes made through postroom and the outbox, newest first.
 
     An item has `operation`, `time`, `tool`, `summary`, `accounts` and the number `changed`, and
-    where they apply the numbers `undone`, `failed` and `unknown`. With `operation`, an item is a
+    where they apply the numbers `undone`, `failed` and `unknown`. An outbox item has `status`,
+    `send_at` and `note` instead. With `operation`, an item is a
     step: `id`, `step`, `folder`, `to`, the marks `added` and `removed`, `status` and `reason`.
     """
     changing = Changing(call)
@@ -125,10 +141,12 @@ def list_operations(
             ]
             total, older = len(listed), [o for o in listed if start is None or o.serial < start]
             serials = [each.serial for each in older]
-            items = (_show(o, journal.rows_of(db, o.serial), names) for o in older[:limit])
-        shown = within_budget(items)
+            items = (_show(db, o, names) for o in older[:limit])
+        shown = within_budget(items, BUDGET // 2 if chosen else BUDGET)
+        outgoing = store.load(db, chosen.serial, with_bytes=False) if chosen else None
     more = len(shown) < len(serials)
     return {
+        **(show_item(call.room, outgoing) if outgoing else {}),
         "total": total,
         "items": shown,
         "next_cursor": cursors.make("0", serials[len(shown) - 1]) if more else None,
@@ -140,6 +158,7 @@ def _settle(changing: Changing) -> list[str]:
     """Look at what a killed process left open, unless a change is running."""
     gaps = []
     room = changing.call.room
+    Desk(room).settle()
     for account in room.accounts:
         key = account.source.key
         with changing.state.reading() as db:
@@ -153,7 +172,22 @@ def _settle(changing: Changing) -> list[str]:
     return gaps
 
 
-def _show(operation: Operation, rows: Sequence[Row], names: dict[str, str]) -> Json:
+def _show(db: Transaction, operation: Operation, names: dict[str, str]) -> Json:
+    item = store.load(db, operation.serial, with_bytes=False)
+    return {
+        "operation": operation.id,
+        "time": local_time(operation.time),
+        "tool": operation.tool,
+        "summary": operation.summary,
+        "accounts": sorted({names[key] for key, _ in operation.places}) if len(names) > 1 else None,
+    } | (
+        {"status": item.state, "send_at": local_time(item.send_at), "note": clipped(item.note, 300)}
+        if item
+        else _counts(journal.rows_of(db, operation.serial))
+    )
+
+
+def _counts(rows: Sequence[Row]) -> Json:
     def count(chosen: Sequence[Row]) -> int:
         messages = {row.step.message for row in chosen} - {""}
         return len(messages) or len({row.step.subject for row in chosen})
@@ -163,11 +197,6 @@ def _show(operation: Operation, rows: Sequence[Row], names: dict[str, str]) -> J
     finished = {row.index for row in done}
     failed = [*halves, *(row for row in rows if row.status == Status.FAILED)]
     return {
-        "operation": operation.id,
-        "time": local_time(operation.time),
-        "tool": operation.tool,
-        "summary": operation.summary,
-        "accounts": sorted({names[key] for key, _ in operation.places}) if len(names) > 1 else None,
         "changed": count(done),
         "undone": count([row for row in done if row.reversed]) or None,
         "failed": count([row for row in failed if row.index not in finished]) or None,

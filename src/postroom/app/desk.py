@@ -1,0 +1,273 @@
+"""The outbox of one process: staging, the owner's decisions, and delivery.
+
+No tool reaches `approve`; only the front ends that show a review do.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from postroom.app.room import Postroom
+from postroom.changes import journal
+from postroom.changes.engine import locked
+from postroom.changes.mailboxes import Mailboxes
+from postroom.model.errors import (
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    PermissionDenied,
+    PostroomError,
+    Stale,
+    StorageError,
+    Unsupported,
+)
+from postroom.model.message import Headers
+from postroom.model.sending import Caution, Parcel
+from postroom.outbox import policy, store
+from postroom.outbox.items import APPROVABLE, Item, State
+from postroom.system.database import Transaction
+
+# More than anyone reviews: an assistant gone astray must not fill the disk.
+_MOST_WAITING = 200
+_LOCK_SECONDS = 40
+_CHANGEABLE = (*APPROVABLE, State.APPROVED)
+
+
+class Desk:
+    def __init__(self, room: Postroom) -> None:
+        self._room = room
+        self._state = room.state
+
+    def _mailboxes(self) -> Mailboxes:
+        """Under the settings as they are now."""
+        self._room.refresh()
+        if self._room.config_error:
+            raise self._room.config_error
+        return Mailboxes(self._room.accounts)
+
+    def account_name(self, key: str) -> str:
+        return Mailboxes(self._room.accounts)[key].name
+
+    def waiting(self) -> list[Item]:
+        """All that has not ended, oldest first."""
+        self.settle()
+        mailboxes = self._mailboxes()
+        with self._state.reading() as db:
+            items = [store.reload(db, serial) for serial in store.in_states(db, _CHANGEABLE)]
+        return [item for item in items if all(p.account in mailboxes for p in item.parcels)]
+
+    def get(self, item_id: str) -> Item:
+        mailboxes = self._mailboxes()
+        with self._state.reading() as db:
+            return _named(db, mailboxes, item_id)
+
+    def cautions(self, parcels: Sequence[Parcel], original: Headers | None = None) -> list[Caution]:
+        from postroom.catalog.correspondents import Correspondents
+        from postroom.outbox.cautions import cautions_for
+
+        accounts = self._room.accounts
+        with contextlib.ExitStack() as stack:
+            views = []
+            for account in accounts:
+                with contextlib.suppress(StorageError):
+                    views.append(stack.enter_context(account.view()))
+            known = Correspondents(views, [address for a in accounts for address in a.addresses])
+            found = [each for parcel in parcels for each in cautions_for(parcel, known, original)]
+        return list(dict.fromkeys(found))
+
+    def check(self, tool: str, parcels: Sequence[Parcel], cautions: Sequence[Caution]) -> bool:
+        """Whether these would go without review. Raises if they may not go."""
+        mailboxes = self._mailboxes()
+        policy.check_parcels(mailboxes, parcels, tool)
+        is_direct = policy.skips_review(mailboxes, parcels)
+        if is_direct and (grave := [each.text for each in cautions if each.needs_review]):
+            raise PermissionDenied(
+                f'Nothing was sent. {" ".join(grave[:5])} With send = "direct", nobody would see that.',
+                hint="Correct it, or use save_draft so that the owner sends it themselves.",
+            )
+        return is_direct
+
+    def staged_lately(self, request: str) -> Item | None:
+        self.settle()
+        with self._state.reading() as db:
+            item = store.staged_lately(db, request)
+        return item if item and item.state != State.FAILED else None
+
+    def stage(self, tool: str, request: str, draft: Item) -> Item:
+        """`draft` gives the contents. What needs no review and is due is delivered now."""
+        is_direct = self.check(tool, draft.parcels, draft.cautions)
+        mailboxes = self._mailboxes()
+        with self._state.writing() as db:
+            earlier = store.staged_lately(db, request)
+            if earlier and earlier.state != State.FAILED:
+                return earlier  # from another process, just now
+            if len(store.in_states(db, [State.AWAITING_REVIEW, State.APPROVED])) >= _MOST_WAITING:
+                raise LimitExceeded(
+                    f"{_MOST_WAITING} items already wait in the outbox.",
+                    hint="Ask the owner to review them, or cancel some with undo.",
+                )
+            if draft.send_at is None:
+                policy.check_rate(db, mailboxes, draft.parcels)
+            if earlier:
+                store.swap(
+                    db, earlier.serial, [State.FAILED], State.CANCELLED, "It was tried anew."
+                )
+            item = store.reload(db, store.add(db, tool, request, draft))
+            if is_direct:
+                store.approve(db, item, "setting")
+        return self._delivered(item) if is_direct else item
+
+    def approve(self, item_id: str, digest: str) -> Item:
+        mailboxes = self._mailboxes()
+        with self._state.writing() as db:
+            item = _as_shown(db, mailboxes, item_id, digest, APPROVABLE)
+            policy.check_parcels(mailboxes, item.parcels, _tool_of(db, item))
+            store.approve(db, item, "owner")
+        return self._delivered(item)
+
+    def discard(self, item_id: str) -> Item:
+        """Raises: Unsupported, for what has left or is leaving."""
+        self.settle()
+        mailboxes = self._mailboxes()
+        with self._state.writing() as db:
+            item = _named(db, mailboxes, item_id)
+            if item.state in (State.SENDING, State.SENT):
+                raise Unsupported(
+                    f"{item.id} is {item.state}, and cannot be recalled.",
+                    hint="To undo an earlier operation, name it. list_operations shows them.",
+                )
+            has_left = any(each.state in (State.SENT, State.UNKNOWN) for each in item.outcomes)
+            note = "It may already have been sent, or part of it." if has_left else ""
+            store.swap(db, item.serial, _CHANGEABLE, State.CANCELLED, note)
+            return store.reload(db, item.serial)
+
+    def edit(
+        self,
+        item_id: str,
+        digest: str,
+        *,
+        to: Sequence[str],
+        cc: Sequence[str],
+        bcc: Sequence[str],
+        subject: str,
+        body: str,
+    ) -> Item:
+        """The item then awaits review again."""
+        from postroom.compose.addresses import parse_recipients
+        from postroom.outbox.parcels import letter_of, parcel_of, summary_of
+
+        mailboxes = self._mailboxes()
+        with self._state.reading() as db:
+            item = _as_shown(db, mailboxes, item_id, digest, _CHANGEABLE)
+            tool = _tool_of(db, item)
+        if len(item.parcels) > 1 or item.parcels[0].url or item.state == State.UNKNOWN:
+            raise InvalidArgument("Only a single mail that has not left can be edited.")
+        old = letter_of(item.parcels[0])
+        body = body.replace("\r\n", "\n")
+        letter = replace(
+            old,
+            to=parse_recipients(to),
+            cc=parse_recipients(cc),
+            bcc=parse_recipients(bcc),
+            subject=subject,
+            body=body,
+            # Recipients would be shown the old words.
+            html=old.html if body.split() == old.body.split() else "",
+        )
+        parcels = [parcel_of(item.parcels[0].account, letter, item.parcels[0].about)]
+        policy.check_parcels(mailboxes, parcels, tool)
+        kept = [each for each in item.cautions if each.kind == "reply_to" and letter.to == old.to]
+        cautions = [*kept, *self.cautions(parcels)]
+        with self._state.writing() as db:
+            _as_shown(db, mailboxes, item_id, digest, [item.state])
+            store.swap(db, item.serial, [item.state], State.AWAITING_REVIEW)
+            edited = replace(item, summary=summary_of(letter), parcels=parcels, cautions=cautions)
+            store.set_contents(db, item.serial, edited)
+            return store.reload(db, item.serial)
+
+    def settle(self) -> None:
+        """Make the states true: expire the forgotten, and see to what killed processes left."""
+        from postroom.outbox.delivery import recover
+
+        with self._state.reading() as db:
+            overdue = store.overdue_for_review(db)
+            sending = [store.reload(db, serial) for serial in store.in_states(db, [State.SENDING])]
+        if overdue:
+            with self._state.writing() as db:
+                for serial in store.overdue_for_review(db):
+                    store.swap(db, serial, [State.AWAITING_REVIEW], State.EXPIRED)
+        for item in sending:
+            with contextlib.suppress(Stale), self._holding(item, 0), self._state.writing() as db:
+                recover(db, item.serial)
+
+    def tend(
+        self, should_stop: Callable[[], bool] = lambda: False
+    ) -> Iterator[Item | PostroomError]:
+        """Deliver what is due and finish filing. Yields each item that changed, or a fault."""
+        self.settle()
+        with self._state.reading() as db:
+            serials = store.needing_care(db)
+        mailboxes = self._mailboxes() if serials else Mailboxes([])
+        for serial in serials:
+            with self._state.reading() as db:
+                item = store.load(db, serial, with_bytes=False)
+            if should_stop() or not (item and all(p.account in mailboxes for p in item.parcels)):
+                continue
+            try:
+                now = self._delivered(item, attended=False)
+            except PostroomError as fault:
+                yield fault
+                continue
+            if (now.state, now.note) != (item.state, item.note):
+                yield now
+
+    def _delivered(self, item: Item, *, attended: bool = True) -> Item:
+        from postroom.outbox.delivery import Delivery
+        from postroom.outbox.filing import Filing
+        from postroom.sources import one_click
+
+        # If the lock cannot be had, the item stays approved, for any process that runs on.
+        patience = _LOCK_SECONDS if attended else 0
+        with contextlib.suppress(Stale), self._room.working(), self._holding(item, patience):
+            mailboxes = self._mailboxes()
+            filing = Filing(self._state, self._room.places.state_dir, mailboxes)
+            Delivery(self._state, mailboxes, filing, one_click.post).deliver(
+                item.serial, attended=attended
+            )
+            filing.after_sending(item.serial)
+            with self._state.writing() as db:
+                store.drop_old_bytes(db)
+        with self._state.reading() as db:
+            return store.reload(db, item.serial)
+
+    def _holding(self, item: Item, patience: float) -> contextlib.AbstractContextManager[None]:
+        deadline = time.monotonic() + patience
+        names = {f"outbox of {parcel.account}" for parcel in item.parcels}
+        return locked(self._room.places.state_dir, names, lambda: time.monotonic() >= deadline)
+
+
+def _named(db: Transaction, mailboxes: Mailboxes, item_id: str) -> Item:
+    operation = journal.operation(db, item_id.strip().lower())
+    item = store.load(db, operation.serial) if operation else None
+    if not item or not all(parcel.account in mailboxes for parcel in item.parcels):
+        raise NotFound(f"The outbox has no item {item_id[:40]!r}.")
+    return item
+
+
+def _as_shown(
+    db: Transaction, mailboxes: Mailboxes, item_id: str, digest: str, states: Sequence[State]
+) -> Item:
+    item = _named(db, mailboxes, item_id)
+    if item.state not in states:
+        raise Stale(
+            f"{item.id} is {item.state.replace('_', ' ')} by now.", hint="Look at it again."
+        )
+    if item.digest != digest:
+        raise Stale(f"{item.id} has changed since it was shown.", hint="Look at it again.")
+    return item
+
+
+def _tool_of(db: Transaction, item: Item) -> str:
+    operation = journal.operation(db, item.serial)
+    return operation.tool if operation else ""

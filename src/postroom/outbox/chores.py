@@ -1,0 +1,114 @@
+"""The changes to a mailbox that follow sending. They are journalled under the item."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from postroom.catalog.view import View
+from postroom.changes import journal
+from postroom.changes.appending import append_step
+from postroom.changes.destinations import Destinations
+from postroom.changes.engine import Engine, Pace, locked
+from postroom.changes.locating import Found
+from postroom.changes.mailboxes import Mailbox, Mailboxes
+from postroom.changes.planning import Planner, Request, Subject
+from postroom.changes.plans import Plan
+from postroom.changes.policy import why_not_writable
+from postroom.changes.recording import Recorder
+from postroom.changes.steps import Kind, Spot, Step
+from postroom.model.errors import PostroomError, describe
+from postroom.model.ids import format_id, message_number, parse_id
+from postroom.model.mailbox import Flag, Role
+from postroom.model.writing import Content, Marks
+from postroom.outbox.items import Item
+from postroom.system.database import Database
+
+_LOCK_SECONDS = 30
+_MIRROR_SECONDS = 20
+_UNHURRIED = Pace(lambda: False, lambda done, total, what: None)
+
+
+class Chores:
+    def __init__(self, state: Database, state_dir: Path, mailboxes: Mailboxes) -> None:
+        self._state = state
+        self._state_dir = state_dir
+        self._mailboxes = mailboxes
+        self._recorder = Recorder(state, mailboxes)
+
+    def add_to_sent(self, item: Item, mailbox: Mailbox, raw: bytes) -> None:
+        account, content = mailbox.source.key, Content(raw)
+        destinations = Destinations(self._mailboxes)
+        sent = destinations.for_role(account, Role.SENT)
+        step = append_step(
+            destinations, self._recorder.echo, account, sent, content, Flag.SEEN.value
+        )
+        self._apply(item, mailbox, [*destinations.creations, step], content)
+
+    def discard(self, item: Item, mailbox: Mailbox, copies: Sequence[Found]) -> None:
+        account, destinations = mailbox.source.key, Destinations(self._mailboxes)
+        trash = Spot(account, destinations.for_role(account, Role.TRASH).name)
+        moves = [_move(copy, trash, self._last_row()) for copy in copies]
+        self._apply(item, mailbox, [*destinations.creations, *moves])
+
+    def let_mirrors_follow(self) -> None:
+        for account in self._recorder.echo.touched:
+            if self._mailboxes[account].source.mirror:
+                self._mailboxes[account].catch_up(_MIRROR_SECONDS)
+
+    def _last_row(self) -> int:
+        with self._state.reading() as db:
+            return journal.last_serial(db)
+
+    def follow_up(self, item: Item) -> list[str]:
+        """Mark the original and clear the draft away. Gives sentences on what failed."""
+        follow_up, notes = item.follow_up, []
+        for message_id, request, what in (
+            (follow_up.answers, Request(Marks(Flag.ANSWERED.value)), "the original is not marked"),
+            (
+                follow_up.forwards,
+                Request(Marks(Flag.FORWARDED.value)),
+                "the original is not marked",
+            ),
+            (follow_up.draft, Request(destination=Role.TRASH.value), "its draft is still there"),
+        ):
+            try:
+                if message_id:
+                    self._update(item, message_id, request)
+            except (PostroomError, OSError) as fault:
+                notes.append(f"Sent, but {what}: {describe(fault)}.")
+        return notes
+
+    def _update(self, item: Item, message_id: str, request: Request) -> None:
+        for mailbox in self._mailboxes:
+            if why_not_writable(mailbox):
+                continue
+            planner = Planner(self._mailboxes, self._last_row())
+            with mailbox.catalog.reading() as db:
+                view = View(db)
+                messages = view.summaries(view.by_number(parse_id(message_id) or 0))
+            for message in messages.values():
+                if request.destination:  # a draft, whose headers the sent mail may share
+                    kept = [p for p in message.placements if p.folder.folder.role == Role.DRAFTS]
+                    drafts = kept or [p for p in message.placements if p.flags & Flag.DRAFT]
+                    message = message._replace(placements=drafts)
+                if message.placements and planner.update(
+                    Subject(mailbox.source.key, message), request
+                ):
+                    self._apply(item, mailbox, planner.steps())
+
+    def _apply(
+        self, item: Item, mailbox: Mailbox, steps: Sequence[Step], content: Content | None = None
+    ) -> None:
+        account, deadline = mailbox.source.key, time.monotonic() + _LOCK_SECONDS
+        plan = Plan("", "", steps, content=content, operation=item.serial, follows_sending=True)
+        with locked(self._state_dir, [account], lambda: time.monotonic() > deadline):
+            self._recorder.recover(account)
+            report = Engine(self._state, self._mailboxes, self._recorder, plan).run(_UNHURRIED)
+        for error in (report.stopped_by, *(each.error for each in report.failures.values())):
+            if error:
+                raise error
+
+
+def _move(copy: Found, to: Spot, since: int) -> Step:
+    identity = message_number(to.account, copy.fingerprint)
+    return Step(Kind.MOVE, copy.spot, format_id(identity), identity, to, since=since)

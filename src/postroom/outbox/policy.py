@@ -1,0 +1,73 @@
+"""What the owner's settings let leave. Checked when an item is staged, and again at delivery."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from postroom.changes.mailboxes import Mailbox, Mailboxes
+from postroom.changes.policy import denied, why_not_writable
+from postroom.config.policy import allows_host, allows_recipient, forbidding_setting
+from postroom.model.errors import LimitExceeded, PermissionDenied, PostroomError, Unsupported
+from postroom.model.sending import Parcel
+from postroom.outbox import store
+from postroom.system.database import Transaction
+
+_HOUR_SECONDS = 3600
+
+
+def why_no_way_out(mailbox: Mailbox) -> PostroomError | None:
+    """Even for a request that needs no SMTP server."""
+    if mailbox.settings.read_only or not (mailbox.source.sender or mailbox.source.writer):
+        return why_not_writable(mailbox)
+    if mailbox.settings.send == "off":
+        return denied(mailbox, "Sending is off", 'send = "off"')
+    return None
+
+
+def why_not_sendable(mailbox: Mailbox) -> PostroomError | None:
+    error = why_no_way_out(mailbox)
+    if mailbox.source.sender is None and not isinstance(error, PermissionDenied):
+        return Unsupported(
+            f"Account {mailbox.name} cannot send: accounts.{mailbox.name}.smtp is not set.",
+            hint="The owner can add it. save_draft leaves a draft for their mail client.",
+        )
+    return error
+
+
+def check_parcels(mailboxes: Mailboxes, parcels: Sequence[Parcel], tool: str) -> None:
+    """Raises: PermissionDenied, Unsupported."""
+    for parcel in parcels:
+        mailbox = mailboxes[parcel.account]
+        if error := (why_no_way_out if parcel.url else why_not_sendable)(mailbox):
+            raise error
+        if cause := forbidding_setting(mailbox.settings, tool):
+            raise PermissionDenied(f"{tool} is off for account {mailbox.name}: {cause}.")
+        refused = [
+            r for r in parcel.envelope.recipients if not allows_recipient(mailbox.settings, r)
+        ]
+        if parcel.url:
+            from urllib.parse import urlsplit
+
+            host = urlsplit(parcel.url).hostname or ""
+            refused += [] if allows_host(mailbox.settings, host) else [host]
+        if refused:
+            what = f"Nothing may go to {', '.join(refused[:10])}"
+            raise denied(mailbox, what, "allowed_recipients does not cover that")
+
+
+def check_rate(db: Transaction, mailboxes: Mailboxes, parcels: Sequence[Parcel]) -> None:
+    """Raises: LimitExceeded."""
+    for account, count in Counter(parcel.account for parcel in parcels).items():
+        mailbox = mailboxes[account]
+        most = mailbox.settings.max_sends_per_hour
+        sent = store.left_since(db, account, time.time() - _HOUR_SECONDS)
+        if sent + count > most:
+            raise LimitExceeded(
+                f"That would make {sent + count} in an hour:"
+                f" accounts.{mailbox.name}.max_sends_per_hour = {most}.",
+                hint="Wait. Only the owner can raise the setting.",
+            )
+
+
+def skips_review(mailboxes: Mailboxes, parcels: Sequence[Parcel]) -> bool:
+    return all(mailboxes[parcel.account].settings.send == "direct" for parcel in parcels)

@@ -1,0 +1,216 @@
+"""The outbox's tables. A state changes only by compare-and-swap."""
+
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Literal, NamedTuple
+
+from postroom.changes import journal
+from postroom.model.sending import Caution, Envelope, Parcel, Refusal
+from postroom.outbox.items import FollowUp, Item, Outcome, State
+from postroom.system.database import Transaction
+
+REPEAT_SECONDS = 600
+REVIEW_SECONDS = 7 * 86_400
+_KEEP_BYTES_SECONDS = 30 * 86_400
+_ENDED = (State.SENT, State.CANCELLED, State.EXPIRED)
+
+Approver = Literal["owner", "setting"]
+
+
+class Approval(NamedTuple):
+    digest: str
+    by: str
+    due: int
+    next_try: int
+
+
+def _quoted(states: Iterable[State]) -> str:
+    return "(" + ", ".join(f"'{state}'" for state in states) + ")"
+
+
+def add(db: Transaction, tool: str, request: str, draft: Item) -> int:
+    """The new item's serial. It awaits review."""
+    places = {(parcel.account, "") for parcel in draft.parcels}
+    serial = journal.begin(db, tool, draft.summary, places).serial
+    db.run(
+        "INSERT INTO outbox(operation, state, changed, request, send_at, details)"
+        " VALUES(?, ?, ?, ?, ?, '')",
+        (serial, State.AWAITING_REVIEW.value, int(time.time()), request, draft.send_at),
+    )
+    set_contents(db, serial, draft)
+    return serial
+
+
+def set_contents(db: Transaction, serial: int, item: Item) -> None:
+    details = json.dumps({"cautions": item.cautions, "follow_up": asdict(item.follow_up)})
+    db.run("UPDATE outbox SET details = ? WHERE operation = ?", (details, serial))
+    db.run("UPDATE operations SET summary = ? WHERE serial = ?", (item.summary, serial))
+    for number, parcel in enumerate(item.parcels):
+        described = json.dumps([parcel.envelope, parcel.url, parcel.about])
+        db.run(
+            "INSERT OR REPLACE INTO parcels(operation, number, account, details) VALUES(?, ?, ?, ?)",
+            (serial, number, parcel.account, described),
+        )
+        db.run("INSERT OR REPLACE INTO parcel_bytes VALUES(?, ?, ?)", (serial, number, parcel.raw))
+
+
+def load(db: Transaction, serial: int, *, with_bytes: bool = True) -> Item | None:
+    rows = db.rows(
+        "SELECT id, time, summary, state, send_at, note, rounds, details"
+        " FROM outbox JOIN operations ON serial = operation WHERE operation = ?",
+        (serial,),
+    )
+    if not rows:
+        return None
+    [(item_id, created, summary, state, send_at, note, rounds, details)] = rows
+    parcels, outcomes = [], []
+    for account, described, outcome, raw in db.rows(
+        f"SELECT account, details, outcome, {'raw' if with_bytes else 'NULL'} FROM parcels"
+        " LEFT JOIN parcel_bytes USING(operation, number) WHERE operation = ? ORDER BY number",
+        (serial,),
+    ):
+        (sender, recipients), url, about = json.loads(described)
+        parcels.append(Parcel(account, Envelope(sender, tuple(recipients)), raw or b"", url, about))
+        outcomes.append(_outcome(outcome))
+    fields = json.loads(details)
+    return Item(
+        item_id,
+        serial,
+        created,
+        summary,
+        State(state),
+        parcels,
+        outcomes,
+        send_at,
+        [Caution(*caution) for caution in fields["cautions"]],
+        FollowUp(**fields["follow_up"]),
+        note,
+        rounds,
+    )
+
+
+def reload(db: Transaction, serial: int) -> Item:
+    item = load(db, serial)
+    assert item, "items are never removed"
+    return item
+
+
+def _outcome(stored: str) -> Outcome:
+    if not stored:
+        return Outcome()
+    state, code, problem, refused = json.loads(stored)
+    return Outcome(state and State(state), code, problem, tuple(Refusal(*each) for each in refused))
+
+
+def in_states(db: Transaction, states: Iterable[State]) -> list[int]:
+    return db.column(f"SELECT operation FROM outbox WHERE state IN {_quoted(states)} ORDER BY 1")
+
+
+def staged_lately(db: Transaction, request: str) -> Item | None:
+    """The item of an equal call in the last minutes, unless it has come to nothing."""
+    serial = db.value(
+        "SELECT operation FROM outbox JOIN operations ON serial = operation"
+        f" WHERE request = ? AND time > ? AND state NOT IN {_quoted(_ENDED[1:])} ORDER BY 1 DESC",
+        (request, time.time() - REPEAT_SECONDS),
+    )
+    return None if serial is None else reload(db, serial)
+
+
+def swap(
+    db: Transaction, serial: int, before: Iterable[State], after: State, note: str = ""
+) -> bool:
+    """Whether the item was in one of the states `before`."""
+    keeps_approval = after in (State.APPROVED, State.SENDING)
+    swapped = db.rows(
+        "UPDATE outbox SET state = ?, changed = ?, note = ?,"
+        " approved_digest = iif(?4, approved_digest, ''), rounds = rounds + (NOT ?4)"
+        f" WHERE operation = ?5 AND state IN {_quoted(before)} RETURNING 1",
+        (after.value, int(time.time()), note, keeps_approval, serial),
+    )
+    if swapped and after in (State.CANCELLED, State.EXPIRED):
+        journal.close(db, serial)
+    return bool(swapped)
+
+
+def approve(db: Transaction, item: Item, by: Approver) -> None:
+    """For what is in `item`, which was loaded in this transaction."""
+    due = max(int(time.time()), item.send_at or 0)
+    swap(db, item.serial, [item.state], State.APPROVED)
+    db.run(
+        "UPDATE outbox SET approved_digest = ?, approved_by = ?, due = ?, next_try = ?"
+        " WHERE operation = ?",
+        (item.digest, by, due, due, item.serial),
+    )
+    for number, outcome in enumerate(item.outcomes):
+        if outcome.state != State.SENT:
+            set_outcome(db, item.serial, number, Outcome())
+
+
+def approval(db: Transaction, serial: int) -> Approval:
+    sql = "SELECT approved_digest, approved_by, due, next_try FROM outbox WHERE operation = ?"
+    return Approval(*db.rows(sql, (serial,))[0])
+
+
+def postpone(db: Transaction, serial: int, seconds: float, note: str) -> None:
+    swap(db, serial, [State.APPROVED, State.SENDING], State.APPROVED, note)
+    try_again_in(db, serial, seconds)
+
+
+def try_again_in(db: Transaction, serial: int, seconds: float) -> None:
+    db.run(
+        "UPDATE outbox SET next_try = ? WHERE operation = ?", (int(time.time() + seconds), serial)
+    )
+
+
+def set_note(db: Transaction, serial: int, note: str) -> None:
+    db.run("UPDATE outbox SET note = ? WHERE operation = ?", (note, serial))
+
+
+def set_outcome(db: Transaction, serial: int, number: int, outcome: Outcome) -> None:
+    may_have_left = outcome.state in (State.SENDING, State.SENT, State.UNKNOWN)
+    db.run(
+        "UPDATE parcels SET outcome = ?, left_at = iif(?, coalesce(left_at, ?), NULL), filing = ?"
+        " WHERE operation = ? AND number = ?",
+        (
+            json.dumps(outcome),
+            may_have_left,
+            int(time.time()),
+            "due" if outcome.state == State.SENT else "",
+            serial,
+            number,
+        ),
+    )
+
+
+def left_since(db: Transaction, account: str, moment: float) -> int:
+    sql = "SELECT count(*) FROM parcels WHERE account = ? AND left_at > ?"
+    return int(db.value(sql, (account, moment)))
+
+
+def needing_care(db: Transaction) -> list[int]:
+    """Items that are due, that a killed process may have left, or whose Sent copy is open."""
+    return db.column(
+        "SELECT operation FROM outbox WHERE (state = 'approved' AND next_try <= ?1)"
+        " OR state = 'sending' UNION SELECT operation FROM parcels JOIN outbox USING(operation)"
+        " WHERE filing != '' AND next_try <= ?1",
+        (time.time(),),
+    )
+
+
+def overdue_for_review(db: Transaction) -> list[int]:
+    return db.column(
+        "SELECT operation FROM outbox WHERE state = 'awaiting_review'"
+        " AND max(changed, coalesce(send_at, 0)) < ?",
+        (time.time() - REVIEW_SECONDS,),
+    )
+
+
+def drop_old_bytes(db: Transaction) -> None:
+    """Of items that ended long ago. The only copy of a sent mail is kept."""
+    db.run(
+        "DELETE FROM parcel_bytes WHERE operation IN (SELECT operation FROM outbox"
+        f" WHERE state IN {_quoted(_ENDED)} AND changed < ? AND (state != 'sent' OR note = ''))",
+        (time.time() - _KEEP_BYTES_SECONDS,),
+    )

@@ -1,0 +1,77 @@
+"""What the tools that use the outbox share: telling where an item stands."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from postroom.app.courier import is_daemon_running
+from postroom.app.desk import Desk
+from postroom.app.room import Postroom
+from postroom.outbox.items import Item, State
+from postroom.tools.declaration import Call, Json
+from postroom.tools.results import clipped, local_time, within_budget
+
+_LIST_BUDGET = 8000
+_NEXT = {
+    State.AWAITING_REVIEW: "Nothing has been sent. Ask the owner to review it: they run"
+    " `{postroom} outbox` in a terminal, or `{postroom} web`. Do not run these yourself.",
+    State.FAILED: "Nothing was sent. Tell the owner. Calling again tries anew.",
+    State.UNKNOWN: "Do not send it again. Ask the owner to find out whether it arrived;"
+    " `{postroom} outbox` lets them resend or discard it.",
+    State.CANCELLED: "It was cancelled. Do not try again unless the owner asks.",
+}
+_NO_DAEMON = (
+    "postroom daemon is not running. This goes out only if it, or another postroom server, runs"
+    " at that time; over an hour late, it needs approval again."
+)
+
+
+def stage_once(call: Call, arguments: Any, stage: Callable[[Desk, str], Item]) -> Json:
+    """Calls with equal arguments within ten minutes mean one item, so a retry never doubles."""
+    desk = Desk(call.room)
+    accounts = [account.source.key for account in call.room.accounts]
+    described = json.dumps([call.tool, accounts, arguments], sort_keys=True, default=repr)
+    request = hashlib.sha256(described.encode()).hexdigest()
+    earlier = desk.staged_lately(request)
+    item = earlier or stage(desk, request)
+    if item.state == State.AWAITING_REVIEW:
+        call.staged = item.id
+    return show_item(call.room, item) | {"repeated": bool(earlier)}
+
+
+def show_item(room: Postroom, item: Item) -> Json:
+    warnings = [clipped(caution.text, 400) for caution in item.cautions]
+    is_open = item.state in (State.AWAITING_REVIEW, State.APPROVED)
+    if is_open and (item.send_at or item.state == State.APPROVED) and not is_daemon_running(room):
+        warnings.insert(0, _NO_DAEMON)
+    pairs = list(zip(item.parcels, item.outcomes, strict=True))
+    refused = [each for _, outcome in pairs for each in outcome.refused]
+    failed = [(parcel, o) for parcel, o in pairs if o.state in (State.FAILED, State.UNKNOWN)]
+    is_only_filed = any(
+        account.settings.sent_only and account.source.key == item.parcels[0].account
+        for account in room.accounts
+    )
+    note = "This account has sent_only: nothing leaves it. " * is_only_filed + item.note
+    return {
+        "operation": item.id,
+        "status": item.state.value,
+        "summary": item.summary,
+        "send_at": local_time(item.send_at),
+        "code": failed[0][1].code if failed and len(pairs) == 1 else None,
+        "note": clipped(note.strip(), 1000),
+        "refused": within_budget(
+            ({"recipient": each.recipient, "reply": clipped(each.reply, 200)} for each in refused),
+            _LIST_BUDGET,
+        ),
+        "not_done": within_budget(
+            (
+                {"sender": parcel.about, "status": outcome.state, "message": outcome.problem}
+                for parcel, outcome in (failed if len(pairs) > 1 else ())
+            ),
+            _LIST_BUDGET,
+        ),
+        "warnings": within_budget(warnings, _LIST_BUDGET),
+        "next": _NEXT.get(item.state, "").format(postroom=shlex.join(["postroom", *room.options])),
+    }

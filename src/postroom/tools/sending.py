@@ -1,0 +1,135 @@
+"""send_mail."""
+
+import time
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+
+from postroom.app.desk import Desk
+from postroom.model.errors import InvalidArgument
+from postroom.outbox import policy
+from postroom.outbox.items import Item, unstaged
+from postroom.tools.composing import Attachments, Composed, HeaderLines, Writing, compose
+from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.hits import show_address
+from postroom.tools.outgoing import show_item, stage_once
+from postroom.tools.results import UNTRUSTED, clipped, fitting, local_time, sentence, within_budget
+
+__all__ = ["send_mail", "show_item"]
+
+_FURTHEST_DAYS = 366
+_CLOCK_SLACK_SECONDS = 120
+_PREVIEW_BODY = 16_000
+_PREVIEW_LIST = 3000
+
+
+@tool(Effect.SEND, policy.why_not_sendable)
+def send_mail(
+    call: Call,
+    to: list[str] | None = None,
+    cc: list[str] | None = None,
+    bcc: list[str] | None = None,
+    subject: str | None = None,
+    body: str | None = None,
+    html: str | None = None,
+    attachments: Attachments = None,
+    reply: Annotated[str | None, "A message's id. Sets recipients, subject and quote."] = None,
+    reply_all: Annotated[str | None, "A message's id."] = None,
+    forward: Annotated[str | None, "A message's id."] = None,
+    as_attachment: Annotated[bool, "Forward it as a file."] = False,
+    draft: Annotated[str | None, "Send this stored draft."] = None,
+    replace: Annotated[str | None, "Send this draft with changes."] = None,
+    headers: HeaderLines = None,
+    from_: str | None = None,
+    account: str | None = None,
+    send_at: Annotated[str | None, "ISO time, within a year."] = None,
+    dry_run: Annotated[bool, "Only show the mail."] = False,
+) -> Json:
+    """Send a mail, reply or forward. Unless the owner opted out, it waits for their review:
+    check `status`, and follow `next`.
+
+    Gives `operation` and `status`: `awaiting_review`, `approved` (it goes at `send_at`), `sent`,
+    `failed`, `unknown` (it may have gone), `cancelled` or `expired`. `refused` lists recipients
+    that the server did not take, `warnings` what the owner should know, and `note` anything
+    amiss. `undo` cancels what has not left. The same call within ten minutes gives the same
+    item, marked `repeated`, and sends nothing more.
+
+    The other arguments are those of save_draft. Once sent, the mail is filed in Sent, the
+    original is marked answered or forwarded, and the draft goes to Trash.
+    """
+    writing = Writing(
+        *(account, from_, to, cc, bcc, subject, body, html, attachments),
+        *(reply, reply_all, forward, as_attachment, headers, draft, replace),
+    )
+    notes: list[str] = []
+
+    def prepare(desk: Desk) -> tuple[Composed, Item]:
+        from postroom.outbox.parcels import parcel_of, summary_of
+
+        moment = _scheduled(send_at)
+        composed = compose(call, writing, moment or datetime.now().astimezone())
+        notes.extend(composed.notes)
+        parcels = [parcel_of(composed.account.source.key, composed.letter)]
+        cautions = desk.cautions(parcels, composed.original)
+        when = int(moment.timestamp()) if moment else None
+        summary = summary_of(composed.letter)
+        return composed, unstaged(summary, parcels, cautions, composed.follow_up, when)
+
+    if dry_run:
+        desk = Desk(call.room)
+        composed, item = prepare(desk)
+        is_direct = desk.check(call.tool, item.parcels, item.cautions)
+        return _preview(composed, item) | {"needs_review": not is_direct}
+    result = stage_once(
+        call,
+        [asdict(writing), send_at],
+        lambda desk, request: desk.stage(call.tool, request, prepare(desk)[1]),
+    )
+    return result | {"note": f"{result['note']} {sentence(notes)}".strip()}
+
+
+def _scheduled(send_at: str | None) -> datetime | None:
+    if send_at is None:
+        return None
+    hint = f"Give a date and a time, such as {local_time(time.time() + 3600)}."
+    try:
+        moment = datetime.fromisoformat(send_at.strip().upper()).astimezone()
+    except (ValueError, OverflowError, OSError):
+        raise InvalidArgument(
+            f"send_at is no ISO 8601 time: {send_at[:60]!r}.", hint=hint
+        ) from None
+    if ":" not in send_at:
+        raise InvalidArgument("send_at has no time of day.", hint=hint)
+    ahead = moment.timestamp() - time.time()
+    if ahead < -_CLOCK_SLACK_SECONDS:
+        raise InvalidArgument(f"send_at, {local_time(moment)}, is in the past.", hint=hint)
+    if ahead > _FURTHEST_DAYS * 86_400:
+        raise InvalidArgument("send_at is more than a year ahead.", hint=hint)
+    return moment
+
+
+def _preview(composed: Composed, item: Item) -> Json:
+    letter = composed.letter
+    people = {"to": letter.to, "cc": letter.cc, "bcc": letter.bcc, "reply_to": letter.reply_to}
+    lists = {
+        name: within_budget(map(show_address, each), _PREVIEW_LIST) for name, each in people.items()
+    }
+    body = fitting(letter.body, _PREVIEW_BODY)
+    is_cut = body != letter.body or any(len(lists[name]) < len(people[name]) for name in people)
+    files = ({"name": f.name, "type": f.type, "size": len(f.content)} for f in letter.attachments)
+    return {
+        "status": "dry_run",
+        "account": composed.account.name,
+        "from": show_address(letter.sender),
+        **lists,
+        "subject": clipped(letter.subject, 1000),
+        "body": body,
+        "attachments": within_budget(files, _PREVIEW_LIST),
+        "send_at": local_time(item.send_at),
+        "warnings": within_budget(
+            (clipped(each.text, 400) for each in item.cautions), _PREVIEW_LIST
+        ),
+        "note": sentence(composed.notes),
+        "incomplete": "Only this preview is cut, not the mail." if is_cut else None,
+        "notice": UNTRUSTED if composed.follow_up.answers or composed.follow_up.forwards else None,
+    }
