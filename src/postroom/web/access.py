@@ -1,0 +1,52 @@
+"""The secrets of one run. They live in memory only."""
+
+import secrets
+import threading
+import time
+
+HOST = "127.0.0.1"
+_TICKET_SECONDS = 120
+
+
+def is_same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode("utf-8", "replace"), secret.encode())
+
+
+class Access:
+    """A link's key is exchanged for a session, which has three parts.
+
+    Browsers send a host's cookies to all its ports, so the cookie is scoped to a secret path and
+    is worthless without it. The path shows in the address bar, and is worthless without the
+    cookie. Forms carry a token besides.
+    """
+
+    def __init__(self, port: int) -> None:
+        # Browsers leave the default port out of Host and Origin.
+        self.host = HOST if port == 80 else f"{HOST}:{port}"
+        self.origin = f"http://{self.host}"
+        self.prefix = f"/{secrets.token_urlsafe(16)}"
+        # A name that a page on another port cannot guess, and so cannot shadow.
+        self.cookie_name = f"postroom-{secrets.token_hex(8)}"
+        self.cookie = secrets.token_urlsafe(32)
+        self.form_token = secrets.token_urlsafe(32)
+        self._key = secrets.token_urlsafe(32)
+        self._ticket: tuple[str, float] | None = None
+        self._redeeming = threading.Lock()
+
+    @property
+    def link(self) -> str:
+        """For the owner's eyes. It works until the run ends."""
+        return f"{self.origin}/?key={self._key}"
+
+    def single_use_link(self) -> str:
+        """For handing to a browser. It works once, and not for long."""
+        ticket = secrets.token_urlsafe(32)
+        self._ticket = ticket, time.monotonic() + _TICKET_SECONDS
+        return f"{self.origin}/?key={ticket}"
+
+    def admits(self, key: str) -> bool:
+        with self._redeeming:
+            if self._ticket and is_same(key, self._ticket[0]):
+                deadline, self._ticket = self._ticket[1], None
+                return time.monotonic() < deadline
+        return is_same(key, self._key)

@@ -1,0 +1,107 @@
+"""What every request must pass, and the headers that every response gets."""
+
+from urllib.parse import parse_qsl
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from postroom.web.access import Access, is_same
+from postroom.web.layout import STYLESHEET, problem_page, stylesheet
+
+MOST_FORM_BYTES = 8 * 1024 * 1024
+_MOST_FIELDS = 20
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'; "
+        b"base-uri 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"cache-control", b"no-store"),
+    # With no-referrer, browsers would send "Origin: null" on our own forms.
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-opener-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+]
+_USE_THE_LINK = "Open the link that postroom web printed in your terminal. Each run has a new one."
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, title: str, advice: str = _USE_THE_LINK) -> None:
+        self.response = problem_page(status, title, advice)
+
+
+class Guard:
+    """Passes on only the owner's requests, with a POST's fields as `request.state.form`."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        try:
+            answering = await self._route(Request(scope, receive))
+        except _Refused as refused:
+            answering = refused.response
+        except ClientDisconnect:
+            return
+        await answering(scope, receive, send_with_headers)
+
+    async def _route(self, request: Request) -> ASGIApp:
+        access, path = self._access, request.scope["path"]
+        if request.headers.getlist("host") != [access.host]:
+            raise _Refused(403, "This is not the page’s address")
+        if request.method == "GET" and path == STYLESHEET:
+            return Response(stylesheet(), media_type="text/css")
+        if request.method == "GET" and path == "/":
+            return self._enter(request.query_params.get("key", ""))
+        has_path = is_same(path[: len(access.prefix) + 1], f"{access.prefix}/")
+        has_cookie = is_same(request.cookies.get(access.cookie_name, ""), access.cookie)
+        if not (has_path and has_cookie):
+            raise _Refused(403, "This page is locked")
+        if request.method not in ("GET", "HEAD"):
+            self._check_origin(request)
+            form = await _read_form(request)
+            if not is_same(form.get("token", ""), access.form_token):
+                raise _Refused(403, "That form is not from this page")
+            request.state.form = form
+        request.scope["root_path"] = access.prefix
+        return self._app
+
+    def _enter(self, key: str) -> Response:
+        access = self._access
+        if not access.admits(key):
+            raise _Refused(403, "This page is locked")
+        response = RedirectResponse(f"{access.prefix}/", 303)
+        # A strict cookie would be withheld after a redirect that began on another site or a file.
+        response.set_cookie(
+            access.cookie_name, access.cookie, path=access.prefix, httponly=True, samesite="lax"
+        )
+        return response
+
+    def _check_origin(self, request: Request) -> None:
+        # Older browsers send no Sec-Fetch-Site. All send Origin.
+        site = request.headers.get("sec-fetch-site", "same-origin")
+        if request.headers.getlist("origin") != [self._access.origin] or site != "same-origin":
+            raise _Refused(403, "That form is not from this page")
+
+
+async def _read_form(request: Request) -> dict[str, str]:
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > MOST_FORM_BYTES:
+            raise _Refused(413, "That is too much text", "Nothing was changed. Go back and cut it.")
+    try:
+        fields = parse_qsl(
+            body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS
+        )
+    except ValueError:
+        raise _Refused(400, "That form cannot be read", "Nothing was changed.") from None
+    return dict(fields)

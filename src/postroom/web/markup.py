@@ -1,0 +1,47 @@
+"""HTML built from elements. A `str` is always text, and there is no way to pass one as markup."""
+
+from collections.abc import Iterable, Iterator
+from html import escape
+from typing import NamedTuple, TypeAlias
+
+Node: TypeAlias = "Element | str | Iterable[Node] | None"
+
+_VOID = frozenset({"input", "link", "meta"})
+# A parser drops the first line break in these.
+_VERBATIM = frozenset({"pre", "textarea"})
+
+
+class Element(NamedTuple):
+    name: str
+    attributes: dict[str, str | bool]
+    children: tuple[Node, ...]
+
+
+def h(tag: str, /, *children: Node, **attributes: str | bool) -> Element:
+    """`h("p.quiet", "text", aria_label="x")`. An attribute that is False is left out."""
+    name, *classes = tag.split(".")
+    named = {key.rstrip("_").replace("_", "-"): value for key, value in attributes.items()}
+    if classes:
+        named["class"] = " ".join(classes)
+    return Element(name, named, children)
+
+
+def document(root: Element) -> bytes:
+    return "".join(["<!doctype html>", *_pieces(root)]).encode("utf-8", "replace")
+
+
+def _pieces(node: Node) -> Iterator[str]:
+    if isinstance(node, str):
+        yield escape(node)
+    elif isinstance(node, Element):
+        yield f"<{node.name}"
+        for key, value in node.attributes.items():
+            if value is not False:
+                yield f" {key}" if value is True else f' {key}="{escape(value)}"'
+        yield ">\n" if node.name in _VERBATIM else ">"
+        if node.name not in _VOID:
+            yield from _pieces(node.children)
+            yield f"</{node.name}>"
+    elif node is not None:
+        for child in node:
+            yield from _pieces(child)

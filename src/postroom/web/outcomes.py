@@ -1,0 +1,37 @@
+"""What became of an outbox item, in words."""
+
+from postroom.mime.invisible import strip_invisible
+from postroom.outbox.items import Item, State
+from postroom.web.layout import Notice
+from postroom.web.wording import STATES, capitalised, moment
+
+SENT_ONLY = "Approved mail only goes to this account’s Sent folder. Nothing leaves this computer."
+MAY_SEND_TWICE = "Ask a recipient before you send it again, or they may get it twice."
+
+
+def summary_of(item: Item) -> str:
+    return capitalised(strip_invisible(item.summary)[0])
+
+
+def troubles(item: Item) -> list[str]:
+    """What went wrong when it was tried, each said once."""
+    said = [item.note]
+    for outcome in item.outcomes:
+        said += [outcome.problem] if outcome.problem.rstrip(".") not in item.note else []
+        said += [f"The server refused {each.recipient}: {each.reply}" for each in outcome.refused]
+    said = [capitalised(text) for text in dict.fromkeys(said) if text]
+    return [*said, MAY_SEND_TWICE] if item.state == State.UNKNOWN else said
+
+
+def of_approval(item: Item, stays_here: bool) -> Notice:
+    tone, title = STATES[item.state]
+    problems = troubles(item)
+    details = [summary_of(item), *problems]
+    if item.state == State.SENT and stays_here:
+        title = "Sent" if problems else "Filed in Sent"
+        details.append(SENT_ONLY)
+    elif item.state == State.APPROVED and item.send_at and not problems:
+        details.append(f"It will leave on {moment(item.send_at)}, if postroom is running then.")
+    elif item.state == State.APPROVED:
+        title = "Approved, but not sent yet"
+    return Notice("warn" if tone == "good" and problems else tone, title, tuple(details))
