@@ -1,5 +1,6 @@
 """A tool's arguments: described as JSON Schema, and checked as leniently as is safe."""
 
+import contextlib
 import inspect
 import json
 import re
@@ -11,6 +12,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from postroom.model.errors import InvalidArgument, LimitExceeded
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+# Texts by name. They are also taken as a list of "Name: value".
+Pairs = dict[str, str]
+# Each item is a text, or an object with some of the parameter's `Keys`.
+Items = list[str | dict[str, str]]
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -21,13 +26,18 @@ class Between(NamedTuple):
     most: int | None = None
 
 
+class Keys(NamedTuple):
+    names: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    kind: Any  # str, int, bool, a Literal or list[str]
+    kind: Any  # str, int, bool, a Literal, list[str], Items or Pairs
     default: Any
     description: str
     bounds: Between | None
+    keys: tuple[str, ...] = ()
 
     @property
     def required(self) -> bool:
@@ -39,6 +49,11 @@ class Parameter:
         most = self.bounds and self.bounds.most
         if get_origin(self.kind) is Literal:
             schema = {"type": "string", "enum": list(get_args(self.kind))}
+        elif self.kind == Items:
+            record = {"type": "object", "properties": {k: {"type": "string"} for k in self.keys}}
+            schema = {"type": "array", "items": {"anyOf": [{"type": "string"}, record]}}
+        elif self.kind == Pairs:
+            schema = {"type": "object", "additionalProperties": {"type": "string"}}
         elif get_origin(self.kind) is list:
             schema = {"type": "array", "items": {"type": "string"}, "maxItems": most}
         else:
@@ -50,6 +65,11 @@ class Parameter:
     def check(self, value: Any) -> Any:
         if get_origin(self.kind) is Literal:
             return self._choice(value)
+        if self.kind == Items:
+            given = [self._item(item) for item in _as_list(_from_json(value))]
+            return [item for item in given if not isinstance(item, str) or item.strip()]
+        if self.kind == Pairs:
+            return self._pairs(_from_json(value))
         if get_origin(self.kind) is list:
             items = [self._text(item) for item in _as_list(value)]
             items = [item for item in items if item.strip()]
@@ -60,6 +80,27 @@ class Parameter:
                 )
             return items
         return {str: self._text, int: self._number, bool: self._truth}[self.kind](value)
+
+    def _item(self, value: Any) -> str | dict[str, str]:
+        if not isinstance(value, dict):
+            return self._text(value)
+        for key in value.keys() - set(self.keys):
+            raise InvalidArgument(
+                f"An item of {self.name} has no {key[:60]!r}.{did_you_mean(key, self.keys)}",
+                hint=f"It can have: {', '.join(self.keys)}.",
+            )
+        return {key: self._text(text) for key, text in value.items() if text is not None}
+
+    def _pairs(self, value: Any) -> Pairs:
+        if isinstance(value, dict):
+            return {self._text(name): self._text(text) for name, text in value.items()}
+        pairs: Pairs = {}
+        for line in _as_list(value):
+            name, colon, text = self._text(line).partition(":")
+            if not colon or name in pairs:
+                raise self._refusal('an object, or a "Name: value" for each name', line)
+            pairs[name] = text
+        return pairs
 
     def _choice(self, value: Any) -> str:
         choices = get_args(self.kind)
@@ -96,6 +137,14 @@ class Parameter:
         return InvalidArgument(f"{self.name} must be {expected}, not {given}.")
 
 
+def _from_json(value: Any) -> Any:
+    """Some clients send objects as their JSON text."""
+    if isinstance(value, str) and re.match(r'\s*(?:\[\s*)?\{\s*["}]', value):
+        with contextlib.suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
 def _as_list(value: Any) -> list[Any]:
     if isinstance(value, str) and re.match(r'\s*\[\s*["\]]', value):
         # Some clients send a list as its JSON text.
@@ -117,8 +166,10 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
             kind = get_args(kind)[0]
         description = next((note for note in notes if isinstance(note, str)), "")
         bounds = next((note for note in notes if isinstance(note, Between)), None)
-        name = declared.name.removesuffix("_")
-        parameters[name] = Parameter(declared.name, kind, declared.default, description, bounds)
+        keys = next((note.names for note in notes if isinstance(note, Keys)), ())
+        parameters[declared.name.removesuffix("_")] = Parameter(
+            declared.name, kind, declared.default, description, bounds, keys
+        )
     return parameters
 
 
@@ -134,7 +185,7 @@ def check_arguments(
     checked = {}
     for name, parameter in parameters.items():
         value = given.get(name)
-        is_blank = value in (None, []) or (isinstance(value, str) and not value.strip())
+        is_blank = value in (None, [], {}) or (isinstance(value, str) and not value.strip())
         if not is_blank and (value := parameter.check(value)) != []:
             checked[parameter.name] = value
         elif parameter.required:

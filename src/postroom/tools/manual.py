@@ -4,11 +4,18 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
 from postroom.model.errors import NotFound
-from postroom.tools.arguments import Parameter, did_you_mean
+from postroom.tools.arguments import Items, Pairs, Parameter, did_you_mean
 from postroom.tools.declaration import DECLARED, Call, Effect, Json, Tool, tool
 
 TOPICS = Path(__file__).parent / "topics"
-_KINDS = {str: "text", int: "number", bool: "true or false", list[str]: "list of text"}
+_KINDS = {
+    str: "text",
+    int: "number",
+    bool: "true or false",
+    list[str]: "list of text",
+    Items: "list of text or objects",
+    Pairs: "object",
+}
 _SYNONYMS = {"queries": "query", "search": "query", "errors": "results", "ids": "results"}
 
 

@@ -1,0 +1,58 @@
+"""What a header may hold, and which headers a caller may add."""
+
+import re
+
+from postroom.model.errors import InvalidArgument, PermissionDenied
+
+FORWARDED_ID = "X-Forwarded-Message-Id"  # as Thunderbird names a forward's original
+
+_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_NAME = re.compile("[A-Za-z][A-Za-z0-9-]{0,59}")
+_STANDARD = (
+    *("Auto-Submitted", "Comments", "Content-Language", "Importance", "Keywords"),
+    *("Organization", "Precedence", "Priority", "Sensitivity"),
+)
+# X- headers that name an address for some server or client to write to.
+_ROUTING = re.compile(
+    r"-(?:to|cc|for)\d*(?:-|$)|from|sender|recipient|rcpt|resent|envelope|bounce|bcc|reply|return"
+    r"|redirect|receipt|confirm|deliver|notif|errors|originalto|apparently"
+)
+# X- headers that a relay takes orders from, or that a mail program keeps its own notes in.
+_RESERVED = re.compile(
+    r"x-(?:smtpapi|msys|mc|mailgun|mailjet|mj|ses|pm|sib|ms|microsoft|gm|gmail|google|apple|mozilla"
+    r"|evolution|kmail|mutt|postroom|identity|account|uid|uidl|tuid|status|keywords|imap|imapbase"
+    r"|uniform|universally|unsent|draft|received|spam|originating)(?:-|$)"
+)
+
+
+def single_line(value: str, what: str) -> str:
+    """Raises: InvalidArgument, for a line break or a control character."""
+    if found := _CONTROL.search(value):
+        raise InvalidArgument(
+            f"{what} holds a line break or control character (U+{ord(found[0]):04X}).",
+            hint="A header is one line of text.",
+        )
+    return value
+
+
+def is_allowed(name: str) -> bool:
+    if not _NAME.fullmatch(name):
+        return False
+    folded = name.lower()
+    if folded.startswith("x-"):
+        return not (_ROUTING.search(folded) or _RESERVED.match(folded))
+    return name.title() in _STANDARD
+
+
+def custom_header(name: str, value: str) -> tuple[str, str]:
+    """Raises: InvalidArgument, PermissionDenied."""
+    if not _NAME.fullmatch(name):
+        raise InvalidArgument(f"{name[:80]!r} is not a header's name.")
+    single_line(value, f"The header {name}")
+    if not is_allowed(name):
+        raise PermissionDenied(
+            f"The header {name} cannot be set.",
+            hint=f"Allowed are {', '.join(_STANDARD)}, and X- headers that do not direct mail."
+            " Recipients, subject and threading have their own arguments.",
+        )
+    return name, value.strip()

@@ -1,0 +1,101 @@
+"""A stored draft, from any mail program, as a letter."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from postroom.compose.addresses import with_honest_name
+from postroom.compose.building import MEDIA_TYPE
+from postroom.compose.folding import is_message_id
+from postroom.compose.headers import is_allowed
+from postroom.compose.letter import File, Letter
+from postroom.mime.attachments import is_attachment
+from postroom.mime.charsets import decode
+from postroom.mime.encoded_words import header_value
+from postroom.mime.fields import all_fields
+from postroom.mime.headers import parse_headers
+from postroom.mime.html.convert import convert_html
+from postroom.mime.message import parse_message
+from postroom.mime.parts import Part, Tree
+from postroom.mime.plain import unflow
+from postroom.model.errors import Unsupported
+from postroom.model.message import Address
+
+_KEPT_PARAMS = ("charset", "method")
+# They sign bytes that are about to change.
+_SIGNATURES = ("/pgp-signature", "pkcs7-signature")
+
+
+def read_letter(raw: bytes) -> Letter:
+    """Of the other headers, only those that a caller could set are kept. Nothing is checked:
+    the sender may be empty, and a recipient may be half typed.
+
+    Raises:
+        Unsupported: it is encrypted.
+    """
+    if parse_message(raw).encrypted:
+        raise Unsupported(
+            "The draft is encrypted, and postroom cannot read it.",
+            hint="The owner can finish it in their mail program.",
+        )
+    root, headers = Tree(raw).root, parse_headers(raw)
+    texts: dict[str, list[str]] = {"text/plain": [], "text/html": []}
+    files = []
+    for part in root.leaves():
+        if part.type in texts and not is_attachment(part):
+            texts[part.type].append(_text_of(part))
+        elif not part.type.endswith(_SIGNATURES):
+            files.append(file_of(part))
+    body, html = "\n".join(texts["text/plain"]), "\n".join(texts["text/html"])
+    references = tuple(filter(is_message_id, headers.references))
+    parents = header_value(root.fields.get(b"in-reply-to", b""))
+    letter = Letter(
+        with_honest_name(headers.sender or Address("", "")),
+        *(
+            tuple(map(_recipient, people))
+            for people in (headers.to, headers.cc, headers.bcc, headers.reply_to)
+        ),
+        subject=headers.subject,
+        body=body if body.strip() or not html else convert_html(html, "text").text,
+        html=html,
+        attachments=tuple(settled(file, html) for file in files),
+        in_reply_to=next((each for each in reversed(references) if each in parents), ""),
+        references=references,
+        headers=tuple(_other_headers(root)),
+        message_id=headers.message_id if is_message_id(headers.message_id) else "",
+    )
+    return replace(letter, date=headers.date) if headers.date else letter
+
+
+def file_of(part: Part) -> File:
+    content_id = header_value(part.fields.get(b"content-id", b"")).strip("<>")
+    params = [(key, part.params.get(key, "")) for key in _KEPT_PARAMS]
+    return File(
+        part.name,
+        part.type if MEDIA_TYPE.fullmatch(part.type) else "application/octet-stream",
+        part.content(),
+        content_id if is_message_id(content_id) else "",
+        tuple((key, value) for key, value in params if is_message_id(value)),
+    )
+
+
+def settled(file: File, html: str) -> File:
+    """Inline only if the page shows it: otherwise it would travel unseen."""
+    return file if f"cid:{file.content_id}" in html else file._replace(content_id="")
+
+
+def _recipient(person: Address) -> Address:
+    # A name alone takes the address's place, so that the refusal quotes it.
+    return with_honest_name(person) if person.address else Address("", person.name)
+
+
+def _text_of(part: Part) -> str:
+    text = decode(part.content(), part.charset).replace("\r\n", "\n")
+    if part.params.get("format", "").lower() == "flowed":
+        return unflow(text, delete_space=part.params.get("delsp", "").lower() == "yes")
+    return text
+
+
+def _other_headers(root: Part) -> Iterator[tuple[str, str]]:
+    for raw_name, value in all_fields(root.block):
+        if is_allowed(name := raw_name.decode("ascii")):
+            yield name, header_value(value, root.charset)
