@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import anyio
@@ -13,8 +14,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from postroom.app.room import Postroom
+from postroom.server.elicitation import ClientReviews
 from postroom.server.tool_changes import ToolChanges
-from postroom.tools.declaration import Call, Tool
+from postroom.tools.declaration import Call, Json, Tool
 from postroom.tools.dispatch import answer
 from postroom.tools.results import compact
 from postroom.version import __version__
@@ -30,6 +32,7 @@ _PROGRESS_SECONDS = 0.5
 
 def build_server(room: Postroom) -> Server[Any]:
     changes = ToolChanges(room)
+    reviews = ClientReviews(room)
 
     async def list_tools(
         context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
@@ -39,7 +42,9 @@ def build_server(room: Postroom) -> Server[Any]:
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if params.request_state is not None:
+            return _tool_result(*await reviews.resume(params))
         call = Call(room, _ProgressReporter(context))
         try:
             result, is_error = await anyio.to_thread.run_sync(
@@ -47,12 +52,12 @@ def build_server(room: Postroom) -> Server[Any]:
             )
         finally:
             call.cancelled.set()
-        blocks: list[types.ContentBlock] = [types.TextContent(type="text", text=compact(result))]
-        blocks += [
-            types.ImageContent(type="image", mime_type=kind, data=base64.b64encode(data).decode())
-            for kind, data in call.images
-        ]
-        return types.CallToolResult(content=blocks, is_error=is_error)
+        if call.staged and not is_error:
+            reviewed = await reviews.ask(context, params, call.staged, result)
+            if isinstance(reviewed, types.InputRequiredResult):
+                return reviewed
+            result, is_error = reviewed
+        return _tool_result(result, is_error, call.images)
 
     return Server(
         "postroom",
@@ -63,6 +68,17 @@ def build_server(room: Postroom) -> Server[Any]:
         on_subscriptions_listen=changes.listen,
         lifespan=changes.watching,
     )
+
+
+def _tool_result(
+    result: Json, is_error: bool, images: Sequence[tuple[str, bytes]] = ()
+) -> types.CallToolResult:
+    blocks: list[types.ContentBlock] = [types.TextContent(type="text", text=compact(result))]
+    blocks += [
+        types.ImageContent(type="image", mime_type=kind, data=base64.b64encode(data).decode())
+        for kind, data in images
+    ]
+    return types.CallToolResult(content=blocks, is_error=is_error)
 
 
 def _describe(tool: Tool) -> types.Tool:

@@ -1,0 +1,229 @@
+"""`postroom outbox`: the owner reviews waiting mail on a terminal."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from postroom.app.desk import Desk
+from postroom.app.room import Postroom
+from postroom.catalog.correspondents import comparable_address
+from postroom.cli.terminal import say, warn
+from postroom.mime.charsets import decode
+from postroom.mime.headers import parse_headers
+from postroom.mime.invisible import strip_invisible
+from postroom.model.errors import ConfigError, InvalidArgument, PostroomError, Stale, describe
+from postroom.model.sending import Parcel
+from postroom.outbox.items import APPROVABLE, Item, State
+from postroom.outbox.review import contents_of, review_of, review_text, visible_line
+from postroom.tools.results import local_time
+
+_WAITING = (*APPROVABLE, State.APPROVED)
+_OUTCOMES = {
+    State.AWAITING_REVIEW: "Not sent: it still awaits review.",
+    State.APPROVED: "Approved, but not sent yet.",
+    State.SENDING: "It is being sent.",
+    State.SENT: "Sent.",
+    State.FAILED: "Sending failed.",
+    State.UNKNOWN: "It may or may not have been sent.",
+    State.CANCELLED: "Discarded.",
+    State.EXPIRED: "It expired without being sent.",
+}
+_LISTS = ("to", "cc", "bcc")
+_MAILBOX = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,])+')
+
+
+def run_outbox(room: Postroom, operation: str | None) -> int:
+    """Exit status 1 if there is no terminal, or something that the owner chose went wrong."""
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
+        warn("postroom: outbox works only on a terminal, where you see what you approve.", "red")
+        warn("Nothing was sent. Run it yourself, without a pipe, or use `postroom web`.", "dim")
+        return 1
+    desk = Desk(room)
+    item_ids = [operation] if operation else [item.id for item in desk.waiting()]
+    if not item_ids:
+        say("Nothing is waiting in the outbox.")
+    session = _Session(desk)
+    for item_id in item_ids:
+        if not session.review(item_id):
+            break
+    return int(session.went_wrong)
+
+
+class _Session:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self.went_wrong = False
+        # By digest: an edit that was refused, which the next one starts from.
+        self._refused_edits: dict[str, str] = {}
+
+    def review(self, item_id: str) -> bool:
+        """Whether to go on to the next item."""
+        while (item := self._desk.get(item_id)).state in _WAITING:
+            self._show(item)
+            choice = _ask(_choices(item))
+            if choice in ("skip", "quit"):
+                return choice == "skip"
+            try:
+                # Had it been tried elsewhere meanwhile, it could be sent twice with no warning.
+                now = self._desk.get(item.id)
+                if (now.state, now.digest) != (item.state, item.digest):
+                    raise Stale(f"{item.id} has changed since it was shown.")
+                if choice == "edit":
+                    self._edit(item)
+                    continue
+                if choice == "discard":
+                    item = self._desk.discard(item.id)
+                else:
+                    item = self._desk.approve(item.id, item.digest)
+                    self.went_wrong |= item.state not in (State.SENT, State.APPROVED)
+                break
+            except Stale as error:
+                say(f"{error.message} Here it is as it is now.", "yellow")
+            except PostroomError as error:
+                say(f"{error.message} {error.hint}".strip(), "red")
+                if choice != "edit":
+                    self.went_wrong = True
+                    return True
+        _tell_outcome(item)
+        return True
+
+    def _show(self, item: Item) -> None:
+        size = os.get_terminal_size(sys.stdout.fileno())
+        review = review_of(item, self._desk.account_name)
+        lines = review_text(review, size.columns or 80).split("\n")
+        say()
+        style = ""
+        for line in lines:
+            if not line.startswith(" "):  # otherwise the last line goes on
+                style = "yellow" if line.startswith("WARNING:") else ""
+            say(line, style)
+        if len(lines) >= (size.lines or 24):
+            warnings = f" and {len(review.cautions)} warning(s)" if review.cautions else ""
+            say(f"Scroll up for the recipients{warnings}.", "yellow")
+
+    def _edit(self, item: Item) -> None:
+        before = _as_text(item.parcels[0])
+        text = _run_editor(self._refused_edits.get(item.digest, before))
+        if text.rstrip() == before.rstrip():
+            say("Nothing was changed.")
+            return
+        try:
+            self._desk.edit(item.id, item.digest, **_fields(text))
+        except Stale:
+            raise
+        except PostroomError:
+            self._refused_edits[item.digest] = text
+            say("The edit was not applied. Choose edit again to mend it.", "red")
+            raise
+
+
+def _choices(item: Item) -> list[str]:
+    is_one_mail = len(item.parcels) == 1 and not item.parcels[0].url
+    offered = {
+        "send": item.state in APPROVABLE,
+        "edit": is_one_mail and item.state != State.UNKNOWN,
+    }
+    return [*(name for name in offered if offered[name]), "discard", "skip", "quit"]
+
+
+def _ask(choices: list[str]) -> str:
+    """Enter skips. Any other choice may be shortened, but "send" must be typed out."""
+    while True:
+        _drop_type_ahead()
+        print(f"{' / '.join(choices)} [skip]: ", end="", flush=True)
+        line = sys.stdin.readline()
+        if not line.endswith("\n"):
+            say()
+            return "quit"
+        typed = line.strip().lower() or "skip"
+        meant = [choice for choice in choices if choice.startswith(typed)]
+        if len(meant) == 1 and (meant[0] != "send" or typed == "send"):
+            return meant[0]
+        say("Type one of these words.")
+
+
+def _drop_type_ahead() -> None:
+    """What was typed before an item was shown is no answer about it."""
+    sys.stdout.flush()
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcdrain(sys.stdout)
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+def _tell_outcome(item: Item) -> None:
+    if item.state == State.APPROVED and item.send_at and not item.note:
+        say(f"Approved for {local_time(item.send_at)}. It leaves then if postroom is running.")
+    else:
+        say(_OUTCOMES[item.state], "bold")
+    details = [item.note]
+    for outcome in item.outcomes:
+        details += [outcome.problem] if outcome.problem.rstrip(".") not in item.note else []
+        details += [f"{each.recipient} was refused: {each.reply}" for each in outcome.refused]
+    for detail in filter(None, dict.fromkeys(details)):
+        say(visible_line(detail), "yellow")
+
+
+def _as_text(parcel: Parcel) -> str:
+    """Without invisible characters, which an editor may not show."""
+    headers = parse_headers(parcel.raw)
+    named = {comparable_address(address) for _, address in headers.to + headers.cc}
+    bcc = [each for each in parcel.envelope.recipients if comparable_address(each) not in named]
+    return (
+        f"To: {', '.join(map(str, headers.to))}\n"
+        f"Cc: {', '.join(map(str, headers.cc))}\n"
+        f"Bcc: {', '.join(bcc)}\n"
+        f"Subject: {headers.subject}\n\n{strip_invisible(contents_of(parcel.raw).body)[0]}"
+    )
+
+
+def _fields(text: str) -> dict[str, Any]:
+    head, *body = re.split(r"\n[ \t]*(?:\n|\Z)", text.lstrip(), maxsplit=1)
+    fields: dict[str, Any] = {name: [] for name in _LISTS} | {"subject": "", "body": "".join(body)}
+    for line in re.sub(r"\n[ \t]+", " ", head).split("\n"):
+        name, colon, value = line.partition(":")
+        name = name.strip().lower()
+        if colon and name in _LISTS:
+            fields[name] += filter(None, map(str.strip, _MAILBOX.findall(value)))
+        elif colon and name == "subject":
+            fields[name] = value.strip()
+        else:
+            raise InvalidArgument(
+                f"{line[:60]!r} is not a To, Cc, Bcc or Subject line.",
+                hint="An empty line goes between those and the text.",
+            )
+    return fields
+
+
+def _run_editor(text: str) -> str:
+    on_windows = sys.platform == "win32"
+    editor = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip()
+    editor = editor or ("notepad" if on_windows else "vi")
+    # The folder is private too, for the swap and backup files that editors make.
+    with tempfile.TemporaryDirectory(prefix="postroom-") as folder:
+        path = Path(folder, "mail.txt")
+        path.touch(0o600)
+        path.write_text(text, encoding="utf-8")
+        try:
+            words = [word.strip('"') for word in shlex.split(editor, posix=not on_windows)]
+            status = subprocess.run([*words, str(path)], check=False).returncode
+            saved = path.read_bytes()
+        except (OSError, ValueError) as fault:
+            raise ConfigError(
+                f"The editor {editor!r} did not work: {describe(fault)}.",
+                hint="Set VISUAL or EDITOR to your editor's command.",
+            ) from None
+    if status:
+        raise ConfigError(f"The editor ended with status {status}, so nothing was changed.")
+    return decode(saved, "utf-8").removeprefix("\ufeff").replace("\r\n", "\n")

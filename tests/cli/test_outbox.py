@@ -1,0 +1,222 @@
+import os
+import pty
+import select
+import shlex
+import subprocess
+import sys
+import termios
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from email import message_from_bytes, policy
+
+import pytest
+
+from postroom.app.desk import Desk
+from tests.support.room import COMMAND, opened
+
+PROMPT = "[skip]: "
+EDITOR = """
+import os, sys
+old, new, encoding, path = sys.argv[1:]
+assert not (os.stat(path).st_mode | os.stat(os.path.dirname(path)).st_mode) & 0o077
+text = open(path, encoding="utf-8").read()
+assert old in text
+open(path, "w", encoding=encoding, newline="\\r\\n").write(text.replace(old, new))
+print("edited", path)
+"""
+
+
+@pytest.fixture
+def tools(maildir, smtp):
+    with opened(f'{maildir.config}password = "{smtp.password}"\n{smtp.toml()}') as tools:
+        yield tools
+
+
+def stage(tools, subject="Lease", **changes):
+    fields = {"to": "grace@example.com", "subject": subject, "body": "Signed."} | changes
+    return tools.send_mail(**fields)["operation"]
+
+
+def state(tools, operation):
+    return Desk(tools.room).get(operation).state
+
+
+def editor(old, new, encoding="utf-8"):
+    return shlex.join([sys.executable, "-c", EDITOR, old, new, encoding])
+
+
+class Terminal:
+    def __init__(self, descriptor, process):
+        self._descriptor, self.process = descriptor, process
+
+    def read(self):
+        """Up to the next prompt, or the end."""
+        output = b""
+        while not output.endswith(PROMPT.encode()):
+            assert select.select([self._descriptor], [], [], 60)[0], output
+            try:
+                data = os.read(self._descriptor, 65536)
+            except OSError:  # how Linux says that the other side has closed
+                data = b""
+            if not data:
+                self.process.wait(60)
+                break
+            output += data
+        return output.decode().replace("\r\n", "\n")
+
+    def answer(self, text):
+        os.write(self._descriptor, text.encode() + b"\n")
+        return self.read()
+
+
+@contextmanager
+def terminal(*arguments, typed_ahead=b"", visual="", **streams):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (50, 80))
+    os.write(ours, typed_ahead)
+    process = subprocess.Popen(
+        [*COMMAND, "outbox", *arguments],
+        env=os.environ | {"NO_COLOR": "1", "VISUAL": visual},
+        **{"stdin": theirs, "stdout": theirs, "stderr": theirs} | streams,
+    )
+    os.close(theirs)
+    try:
+        yield Terminal(ours, process)
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+
+
+def test_each_item_is_shown_and_gets_its_own_answer(tools, smtp):
+    operations = [stage(tools, subject) for subject in ("One", "Two", "Three", "Four", "Five")]
+
+    with terminal() as screen:
+        assert "\nTo: grace@example.com\nSubject: One\n" in screen.read()
+        assert "\nSent.\n" in screen.answer("send")
+        assert "\nDiscarded.\n" in screen.answer("d")
+        assert "Subject: Four" in screen.answer("")
+        assert "Five" not in screen.answer("quit")
+        assert screen.process.returncode == 0
+
+    states = [state(tools, operation) for operation in operations]
+    assert states == ["sent", "cancelled", *["awaiting_review"] * 3]
+    assert [message_from_bytes(each.raw)["Subject"] for each in smtp.received] == ["One"]
+
+
+@pytest.mark.parametrize("stream", ["stdin", "stdout"])
+def test_nothing_is_approved_without_a_terminal(tools, smtp, tmp_path, stream):
+    stage(tools)
+    (tmp_path / "file").write_text("send\n")
+
+    with (
+        open(tmp_path / "file", "r+") as file,
+        terminal(typed_ahead=b"send\n", **{stream: file}) as screen,
+    ):
+        assert "only on a terminal" in screen.read()
+        assert screen.process.returncode == 1
+    assert not smtp.received
+
+
+def test_only_the_whole_word_typed_after_the_review_sends(tools, smtp):
+    stage(tools, "One")
+    stage(tools, "Two")
+
+    with terminal(typed_ahead=b"send\n") as screen:
+        screen.read()
+        for unclear in ("s", "y", "sen"):
+            assert "Type one of these words." in screen.answer(unclear)
+        assert "Subject: Two" in screen.answer("skip\nsend")
+        screen.answer("\x04")
+        assert screen.process.returncode == 0
+    assert not smtp.received
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_edit_is_shown_again_before_it_is_sent(tools, smtp, encoding):
+    operation = stage(tools, to='"Okafor, Grace" <grace@example.com>', bcc="lin@example.net")
+
+    with terminal(operation, visual=editor("Signed", "Grüße", encoding)) as screen:
+        screen.read()
+        shown = screen.answer("edit")
+        assert "│ Grüße." in shown
+        assert not os.path.exists(shown.partition("edited ")[2].split()[0])
+        assert not smtp.received
+        screen.answer("send")
+
+    [received] = smtp.received
+    message = message_from_bytes(received.raw, policy=policy.default)
+    assert received.recipients == ("grace@example.com", "lin@example.net")
+    assert message["To"] == '"Okafor, Grace" <grace@example.com>'
+    assert message.get_content().strip() == "Grüße."
+
+
+def test_a_refused_edit_is_kept_for_mending(tools):
+    stage(tools)
+
+    with terminal(visual=editor("Subject:", "Subject:\nOops")) as screen:
+        screen.read()
+        assert "'Oops Lease' is not a To, Cc" in screen.answer("edit")
+        assert "'Oops' is not a To, Cc" in screen.answer("edit")
+
+
+def test_a_missing_editor_is_named(tools, tmp_path):
+    stage(tools)
+
+    with terminal(visual=str(tmp_path / "absent")) as screen:
+        screen.read()
+        shown = screen.answer("edit")
+    assert "Set VISUAL or EDITOR" in shown
+    assert shown.endswith(PROMPT)
+
+
+def test_an_item_changed_since_it_was_shown_is_shown_again(tools, smtp):
+    desk = Desk(tools.room)
+    item = desk.get(stage(tools))
+
+    with terminal() as screen:
+        screen.read()
+        desk.edit(
+            item.id, item.digest, to=["lin@example.net"], cc=[], bcc=[], subject="S", body="B"
+        )
+        assert "To: lin@example.net" in screen.answer("send")
+    assert not smtp.received
+
+
+def test_an_item_tried_elsewhere_is_not_sent_again_unwarned(tools, smtp):
+    desk = Desk(tools.room)
+    item = desk.get(stage(tools))
+    smtp.drop_reply = True
+
+    with terminal() as screen:
+        screen.read()
+        desk.approve(item.id, item.digest)
+        assert "may send it twice" in screen.answer("send")
+    assert len(smtp.received) == 1
+
+
+def test_a_failure_is_told_without_the_servers_escapes(tools, smtp):
+    stage(tools, body="a\u200bb")
+    smtp.refuse["grace@example.com"] = "550 5.1.1 No \x1b[2Jsuch user"
+
+    with terminal() as screen:
+        assert "│ a⟨U+200B⟩b" in screen.read()
+        told = screen.answer("send")
+        assert screen.process.returncode == 1
+    assert "Sending failed." in told
+    assert "such user" in told
+    assert "\x1b" not in told
+
+
+def test_scheduled_mail_is_approved_once_and_can_then_be_discarded(tools, smtp):
+    operation = stage(tools, send_at=(datetime.now(UTC) + timedelta(days=2)).isoformat())
+
+    with terminal() as screen:
+        screen.read()
+        assert "Approved for " in screen.answer("send")
+    with terminal() as screen:
+        assert "send /" not in screen.read()
+        screen.answer("discard")
+
+    assert state(tools, operation) == "cancelled"
+    assert not smtp.received

@@ -1,0 +1,183 @@
+import json
+import time
+from contextlib import contextmanager
+from functools import partial
+
+import anyio.to_thread
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, types
+
+from postroom.app.desk import Desk
+from postroom.server import elicitation
+from postroom.server.mcp_server import build_server
+from tests.support.room import opened, served
+
+MAIL = {"to": "grace@example.com", "bcc": "lin@example.net", "subject": "Lease", "body": "Signed."}
+SEND = types.ElicitResult(action="accept", content={"decision": "send"})
+VERSIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
+on_both_versions = pytest.mark.parametrize("mode", VERSIONS)
+
+
+@pytest.fixture
+def config(maildir, smtp):
+    return f'{maildir.config}password = "{smtp.password}"\n{smtp.toml()}'
+
+
+class Owner:
+    """Answers every form with `response`, after doing `meanwhile`."""
+
+    def __init__(self, response, meanwhile=lambda: None):
+        self.response, self.meanwhile, self.forms = response, meanwhile, []
+
+    async def __call__(self, context, form):
+        self.forms.append(form)
+        await anyio.to_thread.run_sync(self.meanwhile)
+        return self.response
+
+
+class Connection:
+    def __init__(self, room, portal, client):
+        self.desk, self._portal, self._client = Desk(room), portal, client
+
+    def send(self, **changes):
+        result = self._portal.call(self._client.call_tool, "send_mail", MAIL | changes)
+        assert not result.is_error, result
+        return json.loads(result.content[0].text)
+
+    def one_round(self, arguments=MAIL, tool="send_mail", **options):
+        call = partial(self._client.session.call_tool, allow_input_required=True, **options)
+        return self._portal.call(call, tool, arguments)
+
+    def retry(self, state, *call):
+        result = self.one_round(*call, request_state=state, input_responses={"review": SEND})
+        return json.loads(result.content[0].text)
+
+
+@contextmanager
+def connected(config, mode, owner=None, **options):
+    with opened(config) as tools, start_blocking_portal() as portal:
+        client = Client(build_server(tools.room), mode=mode, elicitation_callback=owner, **options)
+        with portal.wrap_async_context_manager(client):
+            assert client.protocol_version == VERSIONS[mode]
+            yield Connection(tools.room, portal, client)
+
+
+@on_both_versions
+def test_send_delivers_what_was_shown(config, smtp, mode):
+    owner = Owner(SEND)
+    with served(config, mode=mode, elicitation_callback=owner) as tools:
+        result = tools.send_mail(**MAIL)
+
+    [form], [received] = owner.forms, smtp.received
+    assert result["status"] == "sent"
+    assert "postroom outbox" not in json.dumps(result)
+    assert received.recipients == ("grace@example.com", "lin@example.net")
+    for line in ("To: grace@example.com", "Bcc: lin@example.net", "Subject: Lease", "│ Signed."):
+        assert line in form.message.split("\n")
+    assert "WARNING: Never written to before" in form.message
+    assert form.requested_schema["required"] == ["decision"]
+    [field] = form.requested_schema["properties"].values()
+    assert field["enum"] == ["send", "cancel"]
+    assert "default" not in field
+
+
+@on_both_versions
+@pytest.mark.parametrize(
+    ("action", "content", "status"),
+    [
+        ("accept", {"decision": "cancel"}, "cancelled"),
+        ("decline", None, "cancelled"),
+        ("accept", None, "awaiting_review"),
+        ("accept", {}, "awaiting_review"),
+        ("accept", {"decision": True}, "awaiting_review"),
+        ("accept", {"decision": ["send"]}, "awaiting_review"),
+        ("cancel", {"decision": "send"}, "awaiting_review"),
+    ],
+)
+def test_no_other_answer_sends(config, smtp, mode, action, content, status):
+    owner = Owner(types.ElicitResult(action=action, content=content))
+    with connected(config, mode, owner) as client:
+        result = client.send()
+        item = client.desk.get(result["operation"])
+
+    assert (result["status"], item.state, len(owner.forms)) == (status, status, 1)
+    assert item.digest not in json.dumps(result) + owner.forms[0].message
+    assert not smtp.received
+
+
+@on_both_versions
+@pytest.mark.parametrize("cause", ["no elicitation", "only URLs", "setting", "length"])
+def test_the_item_waits_where_no_review_can_be_shown(config, smtp, mode, cause):
+    owner = Owner(SEND)
+    only_urls = types.ElicitationCapability(url=types.UrlElicitationCapability())
+    options = {"elicitation_capabilities": only_urls} if cause == "only URLs" else {}
+    config = "review_in_client = false\n" + config if cause == "setting" else config
+
+    with connected(config, mode, None if cause == "no elicitation" else owner, **options) as client:
+        result = client.send(body="Many words.\n" * (3000 if cause == "length" else 1))
+
+    assert result["status"] == "awaiting_review"
+    assert not owner.forms
+    assert not smtp.received
+
+
+def test_a_client_that_fails_to_ask_leaves_the_item_waiting(config):
+    with connected(config, "legacy", Owner(types.ErrorData(code=-32603, message="No"))) as client:
+        assert client.send()["status"] == "awaiting_review"
+
+
+@on_both_versions
+@pytest.mark.parametrize("response", [SEND, types.ElicitResult(action="decline")])
+def test_an_answer_does_not_reach_an_item_edited_since(config, smtp, mode, response):
+    def edit():
+        [item] = client.desk.waiting()
+        fields = {"to": ["other@example.net"], "cc": [], "bcc": [], "subject": "S", "body": "B"}
+        client.desk.edit(item.id, item.digest, **fields)
+
+    with connected(config, mode, Owner(response, edit)) as client:
+        assert client.send()["status"] == "awaiting_review"
+        assert len(client.desk.waiting()) == 1
+    assert not smtp.received
+
+
+@on_both_versions
+def test_an_answer_does_not_repeat_a_send_of_unknown_outcome(config, smtp, mode):
+    def approve_elsewhere():
+        [item] = client.desk.waiting()
+        client.desk.approve(item.id, item.digest)
+
+    smtp.drop_reply = True
+    with connected(config, mode, Owner(SEND, approve_elsewhere)) as client:
+        assert client.send()["status"] == "unknown"
+    assert len(smtp.received) == 1
+
+
+def test_a_request_state_works_once_and_for_its_own_call(config, smtp):
+    with connected(config, "auto", Owner(SEND)) as client:
+        unasked = client.one_round(input_responses={"review": SEND})
+        assert isinstance(unasked, types.InputRequiredResult)
+        states = [unasked.request_state, *(client.one_round().request_state for _ in range(2))]
+        assert len(set(states)) == 3
+
+        assert client.retry("made up")["error"]["code"] == "stale"
+        assert client.retry(states[0], MAIL | {"body": "Other"})["error"]["code"] == "stale"
+        assert client.retry(states[1], MAIL, "save_draft")["error"]["code"] == "stale"
+        assert not smtp.received
+        [item] = client.desk.waiting()
+
+        result = client.retry(states[2])
+        assert (result["operation"], result["status"]) == (item.id, "sent")
+        assert client.retry(states[2])["error"]["code"] == "stale"
+    assert len(smtp.received) == 1
+
+
+def test_a_late_answer_approves_nothing_and_stages_nothing(config, smtp, monkeypatch):
+    with connected(config, "auto", Owner(SEND)) as client:
+        state = client.one_round().request_state
+        later = time.time() + 3600
+        monkeypatch.setattr(elicitation.time, "time", lambda: later)
+
+        assert client.retry(state)["status"] == "awaiting_review"
+        assert len(client.desk.waiting()) == 1
+    assert not smtp.received
