@@ -83,7 +83,7 @@ class Desk:
         is_direct = policy.skips_review(mailboxes, parcels)
         if is_direct and (grave := [each.text for each in cautions if each.needs_review]):
             raise PermissionDenied(
-                f'Nothing was sent. {" ".join(grave[:5])} With send = "direct", nobody would see that.',
+                f'Nothing was sent. {" ".join(grave[:5])} No review would show that.',
                 hint="Correct it, or use save_draft so that the owner sends it themselves.",
             )
         return is_direct

@@ -119,4 +119,4 @@ def _run_server(room: Postroom, options: argparse.Namespace) -> int:
         return run_web(room, options.port, not options.no_browser)
     from postroom.server.stdio import serve
 
-    serve(room)
+    return serve(room)

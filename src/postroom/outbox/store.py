@@ -50,7 +50,7 @@ def set_contents(db: Transaction, serial: int, item: Item) -> None:
     for number, parcel in enumerate(item.parcels):
         described = json.dumps([parcel.envelope, parcel.url, parcel.about])
         db.run(
-            "INSERT OR REPLACE INTO parcels(operation, number, account, details) VALUES(?, ?, ?, ?)",
+            "REPLACE INTO parcels(operation, number, account, details) VALUES(?, ?, ?, ?)",
             (serial, number, parcel.account, described),
         )
         db.run("INSERT OR REPLACE INTO parcel_bytes VALUES(?, ?, ?)", (serial, number, parcel.raw))

@@ -40,8 +40,8 @@ def list_accounts(
     opened or reached has `problem` or `error`. `check` adds an IMAP server's capabilities,
     quota, namespaces and ID.
 
-    `can` holds those of `read`, `flag`, `move`, `delete`, `purge` and `send` that the account allows,
-    and `send` is `review` or `direct`.
+    `can` holds those of `read`, `flag`, `move`, `delete`, `purge` and `send` that the account
+    allows, and `send` is `review` or `direct`.
     Where it cannot be changed, `read_only` says why. `saved_searches` lists `name` and `query`.
     """
     room = call.room

@@ -1,0 +1,81 @@
+from email import message_from_bytes
+
+import pytest
+
+from postroom.app.desk import Desk
+from tests.support.mail import mail
+from tests.support.one_click import OneClickServer
+from tests.support.room import Refused, opened
+
+
+@pytest.fixture
+def site():
+    with OneClickServer() as site:
+        yield site
+
+
+def newsletter(name, *targets, one_click=True, **more):
+    raw = mail(name, sender=f"{name}@example.net", **more)
+    headers = "List-Unsubscribe: " + ", ".join(f"<{target}>" for target in targets) + "\r\n"
+    headers += "List-Unsubscribe-Post: List-Unsubscribe=One-Click\r\n" * one_click
+    return headers.encode() + raw
+
+
+def all_ids(tools):
+    return [hit["id"] for hit in tools.search_mail()["items"]]
+
+
+def test_many_senders_go_under_one_review(store, smtp, site):
+    mailto = "mailto:leave+7@example.net?subject=stop%0ABcc:%20x@example.com&cc=boss@example.org"
+    store.deliver(
+        "INBOX",
+        newsletter("shop", site.url("/old")),
+        newsletter("shop", site.url("/new"), "mailto:unused@example.net"),
+        newsletter("club", mailto, one_click=False, to="studio@example.org"),
+        newsletter("page", site.url("/page"), one_click=False),
+        mail("Personal"),
+    )
+    with opened(store.config + 'identities = "studio@example.org"\n') as tools:
+        result = tools.unsubscribe(ids=all_ids(tools))
+        assert result["status"] == "awaiting_review" and not (site.requests or smtp.received)
+        assert [each["reason"] for each in result["failed"]] == ["unsupported"] * 2
+        assert site.url("/page") in str(result["failed"])
+        desk = Desk(tools.room)
+        [item] = desk.waiting()
+        assert desk.approve(item.id, item.digest).state == "sent"
+    assert len(site.requests) == 1 and "/new" in str(site.requests[0])
+    [sent] = smtp.received
+    assert (sent.sender, sent.recipients) == ("studio@example.org", ("leave+7@example.net",))
+    assert message_from_bytes(sent.raw)["Bcc"] is None
+
+
+def test_one_request_that_fails_stops_no_other(store, smtp, site):
+    site.status = 302
+    store.deliver(
+        "INBOX", newsletter("club", "mailto:leave@example.net"), newsletter("shop", site.url("/u"))
+    )
+    with opened(store.direct) as tools:
+        result = tools.unsubscribe(ids=all_ids(tools))
+    assert [each["sender"] for each in result["not_done"]] == ["shop@example.net"]
+    assert (result["status"], len(smtp.received), len(site.requests)) == ("sent", 1, 1)
+
+
+def test_a_host_that_is_not_public_or_not_allowed_gets_no_request(store, site):
+    store.deliver("INBOX", newsletter("shop", site.url("/u")))
+    with (
+        opened(store.direct + 'allowed_recipients = "elsewhere.example"\n') as tools,
+        pytest.raises(Refused, match="allowed_recipients"),
+    ):
+        tools.unsubscribe(ids=all_ids(tools))
+    site.addresses = ["127.0.0.1"]
+    with opened(store.direct) as tools:
+        result = tools.unsubscribe(ids=all_ids(tools))
+    assert (result["status"], result["code"], site.requests) == ("failed", "permission_denied", [])
+
+
+def test_with_sent_only_nothing_leaves(maildir, site):
+    maildir.deliver("INBOX", newsletter("shop", site.url("/u")))
+    with opened(maildir.config + 'sent_only = true\nsend = "direct"\n') as tools:
+        assert "nothing leaves" in tools.unsubscribe(ids=all_ids(tools))["note"]
+        tools.send_mail(to="bo@example.net", subject="Hello", body="Hi.")
+        assert (tools.subjects("in:sent"), site.requests) == (["Hello"], [])
