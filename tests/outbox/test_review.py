@@ -92,6 +92,13 @@ def test_a_name_cannot_pass_for_an_address():
     assert shown.to == ('"boss@example.org," <other@example.net>',)
 
 
+@pytest.mark.parametrize("name", [b"filename*0=a; filename*=b", b"filename*=u\0''a"])
+def test_a_malformed_file_name_is_still_listed(name):
+    raw = b"Content-Disposition: attachment; " + name + b"\r\n\r\nHi"
+    [shown] = reviewed(Parcel("key", raw=raw)).parcels
+    assert [(each.name, each.size) for each in shown.attachments] == [("a", 2)]
+
+
 def test_what_mail_clients_do_not_show_is_shown():
     message = EmailMessage(policy=SMTP)
     message["From"] = "other@example.org"

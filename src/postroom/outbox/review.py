@@ -170,7 +170,10 @@ def _text(part: Part) -> str:
 
 def _file_name(part: Part) -> str:
     """`Part.name` has lost its invisible characters."""
-    name = HeaderParser().parsestr(raw_value(part.block[1:])).get_filename("")
+    try:
+        name = HeaderParser().parsestr(raw_value(part.block[1:])).get_filename("")
+    except (TypeError, ValueError):  # malformed RFC 2231 parameters
+        return part.name
     return decode_words(re.sub(r"\r?\n(?=[ \t])", "", name)) or part.name
 
 
