@@ -4,7 +4,7 @@ import pytest
 
 from postroom.app.desk import Desk
 from tests.support.mail import mail
-from tests.support.one_click import OneClickServer
+from tests.support.one_click import NAME, OneClickServer
 from tests.support.room import Refused, opened
 
 
@@ -67,7 +67,7 @@ def test_a_host_that_is_not_public_or_not_allowed_gets_no_request(store, site):
         pytest.raises(Refused, match="allowed_recipients"),
     ):
         tools.unsubscribe(ids=all_ids(tools))
-    site.addresses = ["127.0.0.1"]
+    site.addresses[NAME] = ["127.0.0.1"]
     with opened(store.direct) as tools:
         result = tools.unsubscribe(ids=all_ids(tools))
     assert (result["status"], result["code"], site.requests) == ("failed", "permission_denied", [])
