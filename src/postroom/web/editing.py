@@ -74,7 +74,7 @@ def editor_page(
             h("a.button", "Cancel", href=site.url()),
         ),
     )
-    lead = "Saving sends nothing. Attachments stay; an HTML version goes if you change the text."
+    lead = "Saving sends nothing. Attachments stay; changing the text drops any HTML version."
     content = h(
         "div.narrow",
         show_notice(Notice("bad", "Not saved", (error.message,))) if error else None,

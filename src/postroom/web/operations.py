@@ -35,16 +35,17 @@ def operations_section(room: Postroom, site: Site) -> Element:
 def _row(site: Site, item: Json) -> Element:
     summary = capitalised(strip_invisible(item.get("summary", ""))[0])
     facts = [ago(datetime.fromisoformat(item["time"]).timestamp()), *item.get("accounts", ())]
-    control = None
+    state = control = None
     if "status" in item:
-        control = badge(*STATES[State(item["status"])])
+        state = badge(*STATES[State(item["status"])])
     else:
         counts = ("changed", "undone", "failed", "unknown")
         facts += [f"{item[name]:,} {name}" for name in counts if name in item]
         if item["changed"] > item.get("undone", 0) and item["tool"] != "purge_mail":
             button = h("button.small", "Undo", aria_label=f"Undo: {summary}")
             control = site.form(("undo",), button, operation=item["operation"])
-    return h("li.line", h("div", h("p", summary), h("p.quiet", " · ".join(facts))), control)
+    words = h("div", h("p", summary), h("p.quiet", state, " · ".join(facts)))
+    return h("li.line", words, control)
 
 
 def undo(room: Postroom, operation: str) -> Notice:

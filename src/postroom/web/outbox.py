@@ -1,7 +1,9 @@
 """The outbox: a card for each item, showing exactly what will leave."""
 
+import secrets
 import time
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from postroom.app.desk import Desk
 from postroom.app.room import Postroom
@@ -85,8 +87,8 @@ def _approval(site: Site, item: Item) -> Element:
     else:
         is_later = (item.send_at or 0) > time.time()
         label = "Approve and schedule" if is_later else "Approve and send"
-    action = ("outbox", item.id, "approve")
-    return site.form(action, h("button.primary", label), digest=item.digest, state=item.state)
+    shown = {"digest": item.digest, "state": item.state, "showing": secrets.token_hex(8)}
+    return site.form(("outbox", item.id, "approve"), h("button.primary", label), **shown)
 
 
 def _warnings(review: Review) -> Iterator[Element]:
@@ -125,11 +127,19 @@ def _parcel(site: Site, item: Item, number: int, parcel: ParcelReview) -> Elemen
         h("h2", title, dir="auto"),
         h("p.cautions.plain", parcel.status) if parcel.status else None,
         _definitions(fields),
-        h("pre.letter", parcel.body, dir="auto") if parcel.body.strip() else None,
+        h("pre.letter", _letter(parcel.body), dir="auto") if parcel.body.strip() else None,
         [h("h3", "HTML version, as source"), h("pre.source", parcel.html)] if parcel.html else None,
         _files(site, item, number, parcel) if parcel.attachments else None,
         folded if routine else None,
     )
+
+
+def _letter(body: str) -> Iterator[Node]:
+    """Quotes are set back but never folded: anything can be made to look like one."""
+    runs = groupby(body.splitlines(keepends=True), lambda line: line.startswith(">"))
+    for is_quoted, lines in runs:
+        text = "".join(lines)
+        yield h("span.quoted", text) if is_quoted else text
 
 
 def _definitions(fields: Sequence[tuple[str, Sequence[str]]]) -> Element:

@@ -5,7 +5,7 @@ from postroom.outbox.items import Item, State
 from postroom.web.layout import Notice
 from postroom.web.wording import STATES, capitalised, moment
 
-SENT_ONLY = "Approved mail only goes to this account’s Sent folder. Nothing leaves this computer."
+SENT_ONLY = "Approved mail only goes to this account’s Sent folder, and reaches no recipient."
 MAY_SEND_TWICE = "Ask a recipient before you send it again, or they may get it twice."
 
 

@@ -53,6 +53,7 @@ class _Pages:
         self._notices: dict[str, Notice] = {}
         self._serials = itertools.count(1)
         self._approving = threading.Lock()
+        self._approved: set[str] = set()  # the forms that were used
 
     def explaining(self, handler: Handler) -> Handler:
         def handle(request: Request) -> Response:
@@ -110,15 +111,16 @@ class _Pages:
 
     def approve(self, request: Request) -> Response:
         form = request.state.form
-        digest = form.get("digest", "")
+        digest, showing = form.get("digest", ""), form.get("showing", "")
         try:
             with self._approving:
                 item = self._desk.get(request.path_params["item"])
                 # A double click, or an old tab, is told what came of the first approval. It must
                 # not send again what may have left.
-                is_repeat = digest == item.digest and form.get("state") != item.state
-                if not is_repeat:
+                is_repeat = showing in self._approved or form.get("state") != item.state
+                if not is_repeat or digest != item.digest:
                     item = self._desk.approve(item.id, digest)
+                    self._approved.add(showing)
         except PostroomError as error:
             return self._tell(Notice("bad", "Not approved", (error.message,)))
         return self._tell(outcomes.of_approval(item, outbox.stays_here(self._room, item)))

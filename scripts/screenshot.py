@@ -1,0 +1,46 @@
+"""Write docs/web.png: the review page on the demo's mailbox. Needs Chromium."""
+
+import subprocess
+import sys
+import tempfile
+from os import environ
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+
+from postroom.app.desk import Desk  # noqa: E402
+from postroom.app.room import Postroom  # noqa: E402
+from postroom.web.editing import fields_of, save  # noqa: E402
+from tests.support.room import COMMAND  # noqa: E402
+from tests.web.browsing import chromium, serving  # noqa: E402
+
+MOST_BYTES = 150_000
+
+
+def shorten_reply(desk: Desk) -> None:
+    """It quotes the whole thread, which would make the picture three screens tall."""
+    [item] = desk.waiting()
+    fields = fields_of(item)
+    save(desk, item.id, fields | {"body": fields["body"].partition("\n>\n> On ")[0]})
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as home:
+        environ["POSTROOM_HOME"] = home
+        subprocess.run([*COMMAND, "demo"], check=True, stdout=subprocess.DEVNULL)
+        [config] = Path(home).rglob("demo/config.toml")
+        with Postroom(config) as room, serving(room) as access, chromium() as browser:
+            shorten_reply(Desk(room))
+            page = browser.new_page(viewport={"width": 1152, "height": 600})
+            page.goto(access.link)
+            if home in page.content():
+                sys.exit("The page shows a path of this machine.")
+            image = page.screenshot(full_page=True)
+    if len(image) > MOST_BYTES:
+        sys.exit(f"The picture has {len(image):,} bytes, which is over {MOST_BYTES:,}.")
+    (ROOT / "docs" / "web.png").write_bytes(image)
+
+
+if __name__ == "__main__":
+    main()

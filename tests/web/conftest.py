@@ -1,0 +1,54 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.room import opened
+from tests.support.smtp import SmtpServer
+from tests.support.stores import ImapStore
+from tests.web.browsing import chromium, serving
+
+
+@pytest.fixture
+def store(dovecot):
+    return ImapStore(dovecot)
+
+
+@pytest.fixture
+def tools(store, smtp):
+    with opened(store.config + smtp.toml()) as tools:
+        yield tools
+
+
+@pytest.fixture
+def access(tools):
+    with serving(tools.room) as access:
+        yield access
+
+
+# Playwright keeps an event loop running in this thread, which other modules' tests must not meet.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a breach of the content policy, a script error or a dialog."""
+    complaints = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("console", lambda said: "Policy" in said.text and complaints.append(said.text))
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        yield page
+    assert complaints == []
+
+
+@pytest.fixture
+def smtp():
+    """Started and stopped in another thread, since it too needs an event loop."""
+    server = SmtpServer()
+    with ThreadPoolExecutor(1) as elsewhere:
+        yield elsewhere.submit(server.__enter__).result()
+        elsewhere.submit(server.__exit__).result()

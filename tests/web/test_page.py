@@ -1,0 +1,215 @@
+"""The page in Chromium, over Dovecot and an SMTP server."""
+
+import base64
+from datetime import UTC, datetime, timedelta
+from email import message_from_bytes, policy
+
+from playwright.sync_api import expect
+
+from postroom.app.desk import Desk
+from tests.support.environment import free_port
+from tests.support.mail import mail
+from tests.support.room import opened, write_config
+from tests.web.browsing import serving
+
+HOSTILE = "</textarea></pre>\"'><img src=x onerror=alert(1)><script>alert(2)</script>&amp;"
+
+
+def stage(tools, **fields):
+    usual = {"to": "Grace Okafor <grace@example.com>", "subject": "Lease", "body": "Yes, gladly."}
+    return tools.send_mail(**usual | fields)["operation"]
+
+
+def attached(name, content):
+    return {"name": name, "base64": base64.b64encode(content).decode()}
+
+
+def delivered(smtp):
+    [only] = smtp.received
+    return only, message_from_bytes(only.raw, policy=policy.default)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def notice(page):
+    return page.locator(".notice")
+
+
+def tab_to(page, name):
+    """Press Tab until the control of this text or label has the focus, visibly."""
+    for _ in range(30):
+        page.keyboard.press("Tab")
+        focused, outline = page.evaluate(
+            """() => { const e = document.activeElement;
+                return [(e.labels?.[0] ?? e).innerText, getComputedStyle(e).outlineStyle] }"""
+        )
+        if focused == name:
+            assert outline == "solid"
+            return
+    raise AssertionError(f"Tab never reaches {name}")
+
+
+def enter(page):
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def test_approving_sends_what_was_shown_once(page, access, tools, store, smtp):
+    content = bytes(range(256))
+    stage(tools, bcc="bo@example.net", attachments=[attached("Größe.bin", content)])
+    page.goto(access.link)
+    for shown in ("Grace Okafor", "grace@example.com", "bo@example.net", "Yes, gladly."):
+        expect(page.get_by_role("article")).to_contain_text(shown)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Größe.bin").click()
+    assert download.value.path().read_bytes() == content
+    assert smtp.received == []
+
+    button(page, "Approve and send").click()
+    expect(notice(page).locator("strong")).to_have_text("Sent")
+    page.reload()
+
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    envelope, message = delivered(smtp)
+    assert sorted(envelope.recipients) == ["bo@example.net", "grace@example.com"]
+    assert [part.get_content() for part in message.iter_attachments()] == [content]
+    assert [copy[:2] for copy in store.contents()] == [("Sent", "Lease")]
+
+
+def test_editing_and_approving_by_keyboard_alone(page, access, tools, smtp):
+    stage(tools, attachments=[attached("plan.bin", b"\x00plan")])
+    page.goto(access.link)
+    tab_to(page, "Edit")
+    enter(page)
+    for label, text in (("Cc", "Bo Ng <bo@example.net>"), ("Message", "Nein.\n\nGrüße")):
+        tab_to(page, label)
+        page.keyboard.press("Control+a")
+        page.keyboard.type(text)
+    tab_to(page, "Save and review")
+    enter(page)
+    expect(notice(page)).to_be_focused()
+    assert smtp.received == []
+    tab_to(page, "Approve and send")
+    enter(page)
+
+    envelope, message = delivered(smtp)
+    assert sorted(envelope.recipients) == ["bo@example.net", "grace@example.com"]
+    assert message.get_body().get_content().splitlines() == ["Nein.", "", "Grüße"]
+    assert [part.get_filename() for part in message.iter_attachments()] == ["plan.bin"]
+
+
+def test_a_refused_edit_keeps_what_was_typed(page, access, tools):
+    stage(tools)
+    page.goto(access.link)
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label("To", exact=True).fill("not an address")
+    page.get_by_label("Message").fill("\n" + HOSTILE)
+    button(page, "Save and review").click()
+
+    expect(page.get_by_role("alert")).to_contain_text("not an address")
+    expect(page.get_by_label("Message")).to_have_value("\n" + HOSTILE)
+
+
+def test_mail_changed_since_it_was_shown_is_not_sent(page, access, tools, smtp):
+    desk = Desk(tools.room)
+    item = desk.get(stage(tools))
+    page.goto(access.link)
+    desk.edit(item.id, item.digest, to=["eve@example.net"], cc=[], bcc=[], subject="L", body="No")
+    button(page, "Approve and send").click()
+
+    expect(page.get_by_role("alert")).to_contain_text("Not approved")
+    expect(page.get_by_role("article")).to_contain_text("eve@example.net")
+    assert smtp.received == []
+
+
+def test_refused_mail_says_why_and_can_be_tried_again(page, access, tools, smtp):
+    stage(tools)
+    smtp.refuse["grace@example.com"] = "550 5.1.1 No such user"
+    page.goto(access.link)
+    button(page, "Approve and send").click()
+    expect(page.get_by_role("alert")).to_contain_text("No such user")
+    smtp.refuse.clear()
+    button(page, "Approve and try again").click()
+
+    expect(notice(page).locator("strong")).to_have_text("Sent")
+    assert len(smtp.received) == 1
+
+
+def test_discarding_and_undoing_by_keyboard_alone(page, access, tools, store, smtp):
+    store.deliver("INBOX", mail("Rent"))
+    tools.update_mail(ids=tools.only("Rent")["id"], move_to="trash")
+    staged = stage(tools)
+    page.goto(access.link)
+    tab_to(page, "Discard")
+    enter(page)
+    expect(notice(page)).to_contain_text("Discarded")
+    tab_to(page, "Undo")
+    enter(page)
+
+    expect(notice(page)).to_contain_text("1 changed back")
+    assert store.contents() == [("INBOX", "Rent", "")]
+    assert Desk(tools.room).get(staged).state == "cancelled"
+    assert smtp.received == []
+
+
+def test_scheduled_mail_waits_and_can_still_be_discarded(page, access, tools, smtp):
+    stage(tools, send_at=(datetime.now(UTC) + timedelta(days=2)).isoformat(timespec="seconds"))
+    page.goto(access.link)
+    button(page, "Approve and schedule").click()
+    expect(notice(page)).to_contain_text("It will leave on")
+    expect(button(page, "Approve")).to_have_count(0)
+    button(page, "Discard").click()
+
+    expect(page.get_by_role("article")).to_have_count(0)
+    assert smtp.received == []
+
+
+def test_hostile_and_long_text_stays_text_within_a_phone(page, store, smtp):
+    long = "w" * 60
+    with opened(store.config + smtp.toml() + "allow_html = true\n") as tools:
+        stage(
+            tools,
+            to=f"{long}@{long}.example.com",
+            subject=HOSTILE + long * 3,
+            body=HOSTILE + "\n" + long * 30,
+            html=f"<h1>Big</h1><p>{long * 5}</p>",
+            attachments=[attached(f"<b>{long * 2}.html", b"<script>alert(3)</script>")],
+        )
+        with serving(tools.room) as access:
+            page.set_viewport_size({"width": 360, "height": 700})
+            page.goto(access.link)
+            expect(page.get_by_role("article").get_by_role("heading").first).to_contain_text(
+                HOSTILE
+            )
+            expect(page.locator("pre.letter")).to_contain_text(HOSTILE)
+            expect(page.locator("pre.source").first).to_contain_text("<h1>Big</h1>")
+            for follow in ("Edit", "Cancel"):
+                assert page.locator("img, script, b, article h1").count() == 0
+                assert page.evaluate("document.documentElement.scrollWidth") == 360
+                page.get_by_role("link", name=follow).click()
+
+
+def test_accounts_show_their_sync_state_and_a_broken_configuration(page, store, smtp):
+    unreachable = store.mailbox.account_toml("away", port=free_port())
+    unreachable = unreachable.replace(store.email, "away@example.net")
+    with opened(store.config + unreachable) as tools, serving(tools.room) as access:
+        tools.sync_mail()
+        page.goto(access.link)
+        rows = page.get_by_role("region", name="Accounts").get_by_role("listitem")
+        expect(rows.locator(".badge")).to_have_text(["Synced", "Cannot sync"])
+        expect(rows.last).to_contain_text("refused")
+        write_config("[accounts")
+        page.reload()
+        expect(page.get_by_role("heading")).to_have_text("The configuration needs mending")
+
+
+def test_it_follows_the_colour_scheme(page, access):
+    page.goto(access.link)
+    reds = []
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        reds.append(int(colour.removeprefix("rgb(").partition(",")[0]))
+    assert reds[0] > 200 and reds[1] < 50
