@@ -31,9 +31,7 @@ class Session:
         self.home = self.entry.headers["location"]
         self.cookie = self.entry.headers["set-cookie"].partition(";")[0]
         self.text = self.get(self.home).text
-        self.fields = dict(
-            re.findall(r'name="(token|digest|state|showing)" value="([^"]+)"', self.text)
-        )
+        self.fields = dict(re.findall(r'name="(\w+)" value="([^"]+)"', self.text))
 
     def get(self, path, **headers):
         return request(self.access, "GET", path, **{"cookie": self.cookie} | headers)
