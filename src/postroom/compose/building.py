@@ -11,14 +11,13 @@ from hashlib import blake2b
 from postroom.compose.addresses import ascii_address, distinct
 from postroom.compose.folding import address_field, field, id_field, parameter_field, text_field
 from postroom.compose.letter import File, Letter
+from postroom.compose.transfer import is_plain, plain_message, with_line_feeds
 from postroom.model.errors import InvalidArgument
 from postroom.model.sending import Envelope
 
 MEDIA_TYPE = re.compile(r"[a-z0-9][\w.+-]{0,126}/[a-z0-9][\w.+-]{0,126}", re.ASCII)
 
 _FIELD_NAME = re.compile("[!-9;-~]{1,60}")
-_PLAIN_BYTES = bytes([9, 10, *range(32, 127)])
-_LONGEST_LINE = 998
 
 
 def new_message_id(sender_address: str) -> str:
@@ -90,10 +89,10 @@ def _multipart(subtype: str, parts: Sequence[bytes]) -> bytes:
 
 
 def _text(subtype: str, text: str) -> bytes:
-    data = _with_line_feeds(text.encode(errors="replace"))
+    data = with_line_feeds(text.encode(errors="replace"))
     if not data.endswith(b"\n"):
         data += b"\n"
-    encoding = "7bit" if _is_plain(data) else "quoted-printable"
+    encoding = "7bit" if is_plain(data) else "quoted-printable"
     head = f"Content-Type: text/{subtype}; charset=utf-8\r\n"
     return _entity(head, encoding, data if encoding == "7bit" else binascii.b2a_qp(data))
 
@@ -104,9 +103,8 @@ def _file(file: File, disposition: str) -> bytes:
     media_type, data = file.type, b""
     # RFC 2046 5: these two may not be encoded. What cannot go as it is goes as a plain file.
     if media_type.startswith(("message/", "multipart/")):
-        data = _with_line_feeds(file.content)
-        if media_type != "message/rfc822" or not _is_plain(data):
-            media_type, data = "application/octet-stream", b""
+        data = plain_message(file.content) if media_type == "message/rfc822" else b""
+        media_type = media_type if data else "application/octet-stream"
     # Many readers decode an encoded word in a file's name, however it is escaped.
     name = file.name.replace("=?", "=_")
     head = parameter_field("Content-Type", media_type, file.params)
@@ -121,12 +119,3 @@ def _file(file: File, disposition: str) -> bytes:
 def _entity(head: str, encoding: str, lines: bytes) -> bytes:
     head += f"Content-Transfer-Encoding: {encoding}\r\n\r\n"
     return head.encode("ascii") + lines.replace(b"\n", b"\r\n")
-
-
-def _with_line_feeds(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
-def _is_plain(data: bytes) -> bool:
-    is_ascii = not data.translate(None, _PLAIN_BYTES)
-    return is_ascii and max(map(len, data.split(b"\n"))) <= _LONGEST_LINE

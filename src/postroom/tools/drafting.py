@@ -61,7 +61,10 @@ def save_draft(
     since = changing.since()
     composed = compose(call, writing, datetime.now().astimezone())
     letter = composed.letter
-    content = Content(build(letter, keep_bcc=True), letter.date.timestamp())
+    raw, source = build(letter, keep_bcc=True), composed.account.source
+    if not (source.server or source.mirror):
+        raw = raw.replace(b"\r\n", b"\n")  # as the owner's editor expects of a file
+    content = Content(raw, letter.date.timestamp())
     plan = plan_append(changing, composed.account, Role.DRAFTS, content, Flag.DRAFT | Flag.SEEN)
     plan.summary = clipped(
         f"{'replace' if replace else 'save'} draft {letter.subject}".strip(), 200
@@ -80,7 +83,8 @@ def save_draft(
     raise_if_fruitless(report)
     report.notes += composed.notes
     shown = show_report(report, "call save_draft again")
-    return {"id": draft_id, **shown, "changed": None}
+    del shown["changed"]
+    return {"id": draft_id, **shown}
 
 
 def plan_discarding(changing: Changing, draft_id: str, since: int) -> list[Step]:
