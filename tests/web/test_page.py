@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from postroom.app.desk import Desk
 from tests.support.environment import free_port
 from tests.support.mail import mail
+from tests.support.one_click import OneClickServer
 from tests.support.room import opened, write_config
 from tests.web.browsing import serving
 
@@ -213,3 +214,19 @@ def test_it_follows_the_colour_scheme(page, access):
         colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
         reds.append(int(colour.removeprefix("rgb(").partition(",")[0]))
     assert reds[0] > 200 and reds[1] < 50
+
+
+def test_requests_to_unsubscribe_are_shown_and_approved_together(store, smtp, tools, access, page):
+    with OneClickServer() as site:
+        one_click = "List-Unsubscribe-Post: List-Unsubscribe=One-Click\r\n"
+        for name, target in (("shop", site.url("/u")), ("club", "mailto:leave@example.net")):
+            headers = f"List-Unsubscribe: <{target}>\r\n{one_click}"
+            store.deliver("INBOX", headers.encode() + mail(sender=f"{name}@example.net"))
+        tools.sync_mail()
+        tools.unsubscribe(ids=[hit["id"] for hit in tools.search_mail()["items"]])
+        page.goto(access.link)
+        for shown in (site.url("/u"), "leave@example.net", "shop@example.net"):
+            expect(page.locator("main")).to_contain_text(shown)
+        button(page, "Approve").click()
+        expect(notice(page)).to_be_visible()
+    assert (len(site.requests), len(smtp.received)) == (1, 1)

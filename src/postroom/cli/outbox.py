@@ -19,7 +19,8 @@ from postroom.mime.invisible import strip_invisible
 from postroom.model.errors import ConfigError, InvalidArgument, PostroomError, Stale, describe
 from postroom.model.sending import Parcel
 from postroom.outbox.items import APPROVABLE, Item, State
-from postroom.outbox.review import contents_of, review_of, review_text, visible_line
+from postroom.outbox.review import contents_of, review_of, visible_line
+from postroom.outbox.review_text import review_text
 from postroom.tools.results import local_time
 
 _WAITING = (*APPROVABLE, State.APPROVED)

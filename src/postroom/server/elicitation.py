@@ -15,7 +15,8 @@ from postroom.app.desk import Desk
 from postroom.app.room import Postroom
 from postroom.model.errors import Stale, as_postroom_error
 from postroom.outbox.items import Item, State
-from postroom.outbox.review import review_of, review_text
+from postroom.outbox.review import review_of
+from postroom.outbox.review_text import review_text
 from postroom.tools.declaration import Json
 from postroom.tools.results import error_result, pruned
 from postroom.tools.sending import show_item
