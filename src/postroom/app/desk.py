@@ -83,7 +83,7 @@ class Desk:
         is_direct = policy.skips_review(mailboxes, parcels)
         if is_direct and (grave := [each.text for each in cautions if each.needs_review]):
             raise PermissionDenied(
-                f'Nothing was sent. {" ".join(grave[:5])} No review would show that.',
+                f"Nothing was sent. {' '.join(grave[:5])} No review would show that.",
                 hint="Correct it, or use save_draft so that the owner sends it themselves.",
             )
         return is_direct
@@ -94,14 +94,26 @@ class Desk:
             item = store.staged_lately(db, request)
         return item if item and item.state != State.FAILED else None
 
+    def resume(self, item: Item) -> Item:
+        """For a repeated call: finish what the first one left, or wait for it to do so."""
+        with self._state.reading() as db:
+            is_unfinished = store.is_unfinished(db, item.serial)
+        return replace(self._delivered(item) if is_unfinished else item, is_repeat=True)
+
     def stage(self, tool: str, request: str, draft: Item) -> Item:
         """`draft` gives the contents. What needs no review and is due is delivered now."""
         is_direct = self.check(tool, draft.parcels, draft.cautions)
+        item = self._added(tool, request, draft, is_direct)
+        if item.is_repeat:
+            return self.resume(item)
+        return self._delivered(item) if is_direct else item
+
+    def _added(self, tool: str, request: str, draft: Item, is_direct: bool) -> Item:
         mailboxes = self._mailboxes()
         with self._state.writing() as db:
             earlier = store.staged_lately(db, request)
             if earlier and earlier.state != State.FAILED:
-                return earlier  # from another process, just now
+                return replace(earlier, is_repeat=True)  # from another process, just now
             if len(store.in_states(db, [State.AWAITING_REVIEW, State.APPROVED])) >= _MOST_WAITING:
                 raise LimitExceeded(
                     f"{_MOST_WAITING} items already wait in the outbox.",
@@ -116,7 +128,7 @@ class Desk:
             item = store.reload(db, store.add(db, tool, request, draft))
             if is_direct:
                 store.approve(db, item, "setting")
-        return self._delivered(item) if is_direct else item
+        return item
 
     def approve(self, item_id: str, digest: str) -> Item:
         mailboxes = self._mailboxes()
@@ -227,17 +239,26 @@ class Desk:
         from postroom.outbox.filing import Filing
         from postroom.sources import one_click
 
+        if self._room.read_only:
+            return item
         # If the lock cannot be had, the item stays approved, for any process that runs on.
         patience = _LOCK_SECONDS if attended else 0
         with contextlib.suppress(Stale), self._room.working(), self._holding(item, patience):
             mailboxes = self._mailboxes()
             filing = Filing(self._state, self._room.places.state_dir, mailboxes)
             Delivery(self._state, mailboxes, filing, one_click.post).deliver(
-                item.serial, attended=attended
+                item.serial, self._room.closing.is_set, attended=attended
             )
-            filing.after_sending(item.serial)
-            with self._state.writing() as db:
-                store.drop_old_bytes(db)
+            try:
+                filing.after_sending(item.serial)
+                if attended and not self._room.is_watching:
+                    filing.make_up_arrears(item.parcels[0].account)
+                with self._state.writing() as db:
+                    store.drop_old_bytes(db)
+            except (PostroomError, OSError):
+                # An error would read as "not sent". The item's note says that it is not filed.
+                if not attended:
+                    raise
         with self._state.reading() as db:
             return store.reload(db, item.serial)
 

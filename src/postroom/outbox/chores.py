@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from postroom.catalog.view import View
@@ -9,6 +10,7 @@ from postroom.changes import journal
 from postroom.changes.appending import append_step
 from postroom.changes.destinations import Destinations
 from postroom.changes.engine import Engine, Pace, locked
+from postroom.changes.journal import Row, Status
 from postroom.changes.locating import Found
 from postroom.changes.mailboxes import Mailbox, Mailboxes
 from postroom.changes.planning import Planner, Request, Subject
@@ -49,6 +51,21 @@ class Chores:
         trash = Spot(account, destinations.for_role(account, Role.TRASH).name)
         moves = [_move(copy, trash, self._last_row()) for copy in copies]
         self._apply(item, mailbox, [*destinations.creations, *moves])
+
+    def own_copies(self, item: Item, mailbox: Mailbox) -> set[Spot]:
+        """Where we have filed the item, even if the process that did so was killed."""
+        if any(row.status in (Status.INTENDED, Status.UNKNOWN) for row in self._appends(item)):
+            with self._holding(mailbox):
+                self._recorder.recover(mailbox.source.key, operation=item.serial)
+        return {row.result for row in self._appends(item) if row.status == Status.DONE}
+
+    def _appends(self, item: Item) -> list[Row]:
+        with self._state.reading() as db:
+            return [row for row in journal.rows_of(db, item.serial) if row.step.kind == Kind.APPEND]
+
+    def _holding(self, mailbox: Mailbox) -> AbstractContextManager[None]:
+        deadline = time.monotonic() + _LOCK_SECONDS
+        return locked(self._state_dir, [mailbox.source.key], lambda: time.monotonic() > deadline)
 
     def let_mirrors_follow(self) -> None:
         for account in self._recorder.echo.touched:
@@ -99,10 +116,9 @@ class Chores:
     def _apply(
         self, item: Item, mailbox: Mailbox, steps: Sequence[Step], content: Content | None = None
     ) -> None:
-        account, deadline = mailbox.source.key, time.monotonic() + _LOCK_SECONDS
         plan = Plan("", "", steps, content=content, operation=item.serial, follows_sending=True)
-        with locked(self._state_dir, [account], lambda: time.monotonic() > deadline):
-            self._recorder.recover(account)
+        with self._holding(mailbox):
+            self._recorder.recover(mailbox.source.key)
             report = Engine(self._state, self._mailboxes, self._recorder, plan).run(_UNHURRIED)
         for error in (report.stopped_by, *(each.error for each in report.failures.values())):
             if error:

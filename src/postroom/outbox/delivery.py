@@ -21,6 +21,7 @@ from postroom.system.database import Database, Transaction
 LATE_SECONDS = 3600
 _RETRY_SECONDS = 60
 _MAYBE_SENT = "It may have been sent. It is not sent again unless the owner approves that."
+_NOT_FILED = "Sent, but not yet filed in Sent."
 
 Post = Callable[[str, Callable[[], None]], None]
 
@@ -46,9 +47,19 @@ def _conclude(db: Transaction, item: Item, retry_in: float) -> None:
     elif State.UNKNOWN in states:
         store.swap(db, item.serial, [State.SENDING], State.UNKNOWN, f"{problem} {_MAYBE_SENT}")
     elif State.SENT in states:
-        store.swap(db, item.serial, [State.SENDING], State.SENT)
+        store.swap(db, item.serial, [State.SENDING], State.SENT, _NOT_FILED)
     else:
         store.swap(db, item.serial, [State.SENDING], State.FAILED, problem)
+
+
+def _refuse_the_rest(db: Transaction, item: Item, error: PostroomError) -> None:
+    """Part of the item may have left before, and then it has not simply failed."""
+    for number, outcome in enumerate(item.outcomes):
+        if outcome.state is None:
+            item.outcomes[number] = Outcome(State.FAILED, error.code, error.message)
+            store.set_outcome(db, item.serial, number, item.outcomes[number])
+    store.swap(db, item.serial, [State.APPROVED], State.SENDING)
+    _conclude(db, item, retry_in=0)
 
 
 class Delivery:
@@ -60,7 +71,7 @@ class Delivery:
         self._filing = filing
         self._post = post
 
-    def deliver(self, serial: int, *, attended: bool) -> None:
+    def deliver(self, serial: int, should_stop: Callable[[], bool], *, attended: bool) -> None:
         """If it is due. Unless someone is there to be told, a passing fault means a retry."""
         with self._state.writing() as db:
             recover(db, serial)
@@ -68,13 +79,13 @@ class Delivery:
             if not self._claim(db, item):
                 return
         for number, parcel in enumerate(item.parcels):
-            if item.outcomes[number].state is None:
+            if item.outcomes[number].state is None and not should_stop():
                 self._filing.before_sending(serial, number, parcel)
                 item.outcomes[number] = outcome = self._hand_over(serial, number, parcel, attended)
                 with self._state.writing() as db:
                     store.set_outcome(db, serial, number, outcome)
         with self._state.writing() as db:
-            _conclude(db, item, _RETRY_SECONDS)
+            _conclude(db, item, 0 if should_stop() else _RETRY_SECONDS)
 
     def _claim(self, db: Transaction, item: Item) -> bool:
         serial, now = item.serial, time.time()
@@ -88,7 +99,7 @@ class Delivery:
         try:
             policy.check_parcels(self._mailboxes, left, operation.tool if operation else "")
         except PostroomError as error:
-            store.swap(db, serial, [State.APPROVED], State.FAILED, error.message)
+            _refuse_the_rest(db, item, error)
             return False
         if approval.digest != item.digest:
             lapse = "It is no longer what was approved."

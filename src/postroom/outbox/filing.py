@@ -8,11 +8,9 @@ import json
 import time
 from pathlib import Path
 
-from postroom.changes import journal
 from postroom.changes.mailboxes import Mailbox, Mailboxes
 from postroom.changes.policy import why_not_writable
-from postroom.changes.steps import Kind, Spot
-from postroom.model.errors import PostroomError, Unreachable, describe
+from postroom.model.errors import PostroomError, Stale, StorageError, Unreachable, describe
 from postroom.model.message import Headers
 from postroom.model.sending import Parcel
 from postroom.outbox import store
@@ -27,9 +25,12 @@ PATIENCE = {True: 8.0, None: 1.5, False: 0.0}
 # A provider's copy that has not come by then never will.
 WATCH_SECONDS = 300
 _GIVE_UP_SECONDS = 7 * 86_400
+_MOST_ARREARS = 3
 _LOOK_SECONDS = 0.3
 _CATCH_UP_SECONDS = 3
 _LONGEST_PAUSE_SECONDS = 3600
+# Stale: another change kept the account locked.
+_PASSING = (Unreachable, Stale, StorageError)
 
 
 class Filing:
@@ -70,7 +71,7 @@ class Filing:
                 if stages[number] == "due":
                     notes.append("Sent. The provider's own copy is not in Sent yet.")
             except (PostroomError, OSError) as fault:
-                is_passing = isinstance(fault, Unreachable) and age < _GIVE_UP_SECONDS
+                is_passing = isinstance(fault, _PASSING) and age < _GIVE_UP_SECONDS
                 stages[number] = stage if is_passing else ""
                 if stage == "due":
                     notes.append(f"Sent, but not filed in Sent: {describe(fault)}.")
@@ -84,6 +85,13 @@ class Filing:
             if item.state != State.APPROVED:
                 store.try_again_in(db, serial, min(max(2, age), _LONGEST_PAUSE_SECONDS))
         self._chores.let_mirrors_follow()
+
+    def make_up_arrears(self, account: str) -> None:
+        """Where only single commands are run, nothing else returns to an earlier mail."""
+        with self._state.reading() as db:
+            serials = store.left_unfiled(db, account)
+        for serial in serials[:_MOST_ARREARS]:
+            self.after_sending(serial)
 
     def _file(
         self, item: Item, parcel: Parcel, stage: str, since: SentBookmark | None, age: float
@@ -100,6 +108,10 @@ class Filing:
         is_auto = mailbox.settings.file_sent == "auto"
         if stage == "watched":
             return self._watch(item, mailbox, since, headers, age)
+        once_filed = "watched" if is_auto and since and not mailbox.settings.sent_only else ""
+        own = self._chores.own_copies(item, mailbox)
+        if own and len(item.parcels) == 1:
+            return once_filed
         files_itself = self._files_itself(mailbox) if is_auto else False
         deadline = time.monotonic() + PATIENCE[files_itself] - age
         while (copies := copies_since(self._mailboxes, parcel.account, since, headers)) == []:
@@ -107,14 +119,14 @@ class Filing:
                 break
             time.sleep(_LOOK_SECONDS)
         if copies or (copies is None and is_in_sent(self._mailboxes, parcel.account, headers)):
-            if not self._own_copies(item):
+            if not own:
                 self._learn(mailbox, files_sent=True)
                 mailbox.catch_up(_CATCH_UP_SECONDS)
             return ""
         if files_itself and age < WATCH_SECONDS:
             return "due"
         self._chores.add_to_sent(item, mailbox, _with_bcc(parcel))
-        return "watched" if is_auto and since and not mailbox.settings.sent_only else ""
+        return once_filed
 
     def _watch(
         self, item: Item, mailbox: Mailbox, since: SentBookmark | None, sent: Headers, age: float
@@ -122,7 +134,7 @@ class Filing:
         """If the provider has filed a copy after all, ours goes to Trash."""
         account = mailbox.source.key
         copies = copies_since(self._mailboxes, account, since, sent) or []
-        own = self._own_copies(item)
+        own = self._chores.own_copies(item, mailbox)
         ours = [copy for copy in copies if copy.spot in own]
         if ours and len(copies) > len(ours):
             self._learn(mailbox, files_sent=True)
@@ -132,11 +144,6 @@ class Filing:
             return "watched"
         self._learn(mailbox, files_sent=False)
         return ""
-
-    def _own_copies(self, item: Item) -> set[Spot]:
-        with self._state.reading() as db:
-            rows = journal.rows_of(db, item.serial)
-        return {row.result for row in rows if row.step.kind == Kind.APPEND}
 
     def _files_itself(self, mailbox: Mailbox) -> bool | None:
         with self._state.reading() as db:

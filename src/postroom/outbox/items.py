@@ -59,6 +59,8 @@ class Item:
     note: str = ""
     # Rises with each attempt and edit, so that one approval cannot serve twice.
     rounds: int = 0
+    # Staging found it there already. Not stored.
+    is_repeat: bool = False
 
     @property
     def digest(self) -> str:

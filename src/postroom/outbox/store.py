@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Literal, NamedTuple
 
 from postroom.changes import journal
@@ -15,6 +15,7 @@ REPEAT_SECONDS = 600
 REVIEW_SECONDS = 7 * 86_400
 _KEEP_BYTES_SECONDS = 30 * 86_400
 _ENDED = (State.SENT, State.CANCELLED, State.EXPIRED)
+_TRIED_BEFORE = Caution("tried_before", "An earlier attempt may have been delivered.")
 
 Approver = Literal["owner", "setting"]
 
@@ -43,9 +44,13 @@ def add(db: Transaction, tool: str, request: str, draft: Item) -> int:
     return serial
 
 
-def set_contents(db: Transaction, serial: int, item: Item) -> None:
+def _set_details(db: Transaction, serial: int, item: Item) -> None:
     details = json.dumps({"cautions": item.cautions, "follow_up": asdict(item.follow_up)})
     db.run("UPDATE outbox SET details = ? WHERE operation = ?", (details, serial))
+
+
+def set_contents(db: Transaction, serial: int, item: Item) -> None:
+    _set_details(db, serial, item)
     db.run("UPDATE operations SET summary = ? WHERE serial = ?", (item.summary, serial))
     for number, parcel in enumerate(item.parcels):
         described = json.dumps([parcel.envelope, parcel.url, parcel.about])
@@ -109,10 +114,11 @@ def in_states(db: Transaction, states: Iterable[State]) -> list[int]:
 
 
 def staged_lately(db: Transaction, request: str) -> Item | None:
-    """The item of an equal call in the last minutes, unless it has come to nothing."""
+    """The item of an equal call, if it is still to leave or has moved in the last minutes."""
     serial = db.value(
-        "SELECT operation FROM outbox JOIN operations ON serial = operation"
-        f" WHERE request = ? AND time > ? AND state NOT IN {_quoted(_ENDED[1:])} ORDER BY 1 DESC",
+        "SELECT operation FROM outbox WHERE request = ?"
+        " AND (changed > ? OR state IN ('approved', 'sending'))"
+        f" AND state NOT IN {_quoted(_ENDED[1:])} ORDER BY 1 DESC",
         (request, time.time() - REPEAT_SECONDS),
     )
     return None if serial is None else reload(db, serial)
@@ -143,8 +149,12 @@ def approve(db: Transaction, item: Item, by: Approver) -> None:
         " WHERE operation = ?",
         (item.digest, by, due, due, item.serial),
     )
+    if item.state == State.UNKNOWN and _TRIED_BEFORE not in item.cautions:
+        _set_details(db, item.serial, replace(item, cautions=[_TRIED_BEFORE, *item.cautions]))
     for number, outcome in enumerate(item.outcomes):
-        if outcome.state != State.SENT:
+        # Only the review of an unknown item warns of sending twice.
+        is_unwarned = outcome.state == State.UNKNOWN and item.state != State.UNKNOWN
+        if outcome.state != State.SENT and not is_unwarned:
             set_outcome(db, item.serial, number, Outcome())
 
 
@@ -196,6 +206,27 @@ def needing_care(db: Transaction) -> list[int]:
         " OR state = 'sending' UNION SELECT operation FROM parcels JOIN outbox USING(operation)"
         " WHERE filing != '' AND next_try <= ?1",
         (time.time(),),
+    )
+
+
+def left_unfiled(db: Transaction, account: str) -> list[int]:
+    """Sent items of this account alone, whose Sent copy is due for another look."""
+    return db.column(
+        "SELECT operation FROM outbox JOIN parcels USING(operation) WHERE next_try <= ?"
+        " AND operation IN (SELECT operation FROM parcels WHERE filing != '')"
+        " GROUP BY operation HAVING min(account = ?) ORDER BY next_try",
+        (time.time(), account),
+    )
+
+
+def is_unfinished(db: Transaction, serial: int) -> bool:
+    """Whether it is due, on its way, or sent and yet to be filed."""
+    return bool(
+        db.value(
+            "SELECT 1 FROM outbox JOIN parcels USING(operation) WHERE operation = ? AND"
+            " ((state = 'approved' AND next_try <= ?) OR state = 'sending' OR filing != '')",
+            (serial, time.time()),
+        )
     )
 
 

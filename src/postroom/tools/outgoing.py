@@ -35,10 +35,10 @@ def stage_once(call: Call, arguments: Any, stage: Callable[[Desk, str], Item]) -
     described = json.dumps([call.tool, accounts, arguments], sort_keys=True, default=repr)
     request = hashlib.sha256(described.encode()).hexdigest()
     earlier = desk.staged_lately(request)
-    item = earlier or stage(desk, request)
+    item = desk.resume(earlier) if earlier else stage(desk, request)
     if item.state == State.AWAITING_REVIEW:
         call.staged = item.id
-    return show_item(call.room, item) | {"repeated": bool(earlier)}
+    return show_item(call.room, item) | {"repeated": item.is_repeat}
 
 
 def show_item(room: Postroom, item: Item) -> Json:
@@ -54,6 +54,9 @@ def show_item(room: Postroom, item: Item) -> Json:
         for account in room.accounts
     )
     note = "This account has sent_only: nothing leaves it. " * is_only_filed + item.note
+    next_step = _NEXT.get(item.state, "")
+    if any(outcome.state in (State.SENT, State.UNKNOWN) for outcome in item.outcomes):
+        next_step = next_step.replace("Nothing has been sent.", "Only part of it has gone.")
     return {
         "operation": item.id,
         "status": item.state.value,
@@ -73,5 +76,5 @@ def show_item(room: Postroom, item: Item) -> Json:
             _LIST_BUDGET,
         ),
         "warnings": within_budget(warnings, _LIST_BUDGET),
-        "next": _NEXT.get(item.state, "").format(postroom=shlex.join(["postroom", *room.options])),
+        "next": next_step.format(postroom=shlex.join(["postroom", *room.options])),
     }

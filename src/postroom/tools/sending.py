@@ -52,7 +52,7 @@ def send_mail(
     `failed`, `unknown` (it may have gone), `cancelled` or `expired`. `refused` lists recipients
     that the server did not take, `warnings` what the owner should know, and `note` anything
     amiss. `undo` cancels what has not left. The same call within ten minutes gives the same
-    item, marked `repeated`, and sends nothing more.
+    item, marked `repeated`, and never sends it twice.
 
     The other arguments are those of save_draft. Once sent, the mail is filed in Sent, the
     original is marked answered or forwarded, and the draft goes to Trash.
