@@ -104,6 +104,11 @@ def test_the_same_call_again_sends_nothing_more_for_ten_minutes(store, smtp, clo
     assert len(smtp.received) == 2
 
 
+def test_an_empty_mail_is_refused(store):
+    with opened(store.direct) as tools, pytest.raises(Refused, match="empty"):
+        tools.send_mail(to="bo@example.net")
+
+
 def test_a_dry_run_leaves_no_trace(store, smtp):
     with opened(store.direct) as tools:
         preview = tools.send_mail(**HELLO, dry_run=True)

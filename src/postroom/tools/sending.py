@@ -68,6 +68,8 @@ def send_mail(
 
         moment = _scheduled(send_at)
         composed = compose(call, writing, moment or datetime.now().astimezone())
+        if not (subject or body or html or attachments or forward or draft or replace):
+            raise InvalidArgument("The mail is empty.", hint="Give a subject or a body.")
         notes.extend(composed.notes)
         parcels = [parcel_of(composed.account.source.key, composed.letter)]
         cautions = desk.cautions(parcels, composed.original)
