@@ -50,10 +50,10 @@ def read_letter(raw: bytes) -> Letter:
     parents = header_value(root.fields.get(b"in-reply-to", b""))
     letter = Letter(
         with_honest_name(headers.sender or Address("", "")),
-        *(
-            tuple(map(_recipient, people))
-            for people in (headers.to, headers.cc, headers.bcc, headers.reply_to)
-        ),
+        to=tuple(map(_recipient, headers.to)),
+        cc=tuple(map(_recipient, headers.cc)),
+        bcc=tuple(map(_recipient, headers.bcc)),
+        reply_to=tuple(map(_recipient, headers.reply_to)),
         subject=headers.subject,
         body=body if body.strip() or not html else convert_html(html, "text").text,
         html=html,
