@@ -1,0 +1,1 @@
+"""Thunderbird: its profile on disk, and its add-on."""

@@ -1,0 +1,1 @@
+"""A running Thunderbird, reached through the add-on."""
