@@ -1,0 +1,1 @@
+"""iCalendar and vCard: text in, text out, with no I/O."""

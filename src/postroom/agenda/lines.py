@@ -1,0 +1,95 @@
+"""Content lines, which iCalendar (RFC 5545 3.1) and vCard (RFC 6350 3.2) share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+_MOST_OCTETS = 75
+_BREAK = re.compile(r"\r*\n|\r")
+_FOLD = re.compile(r"\n+[ \t]")
+# All that some reader takes for the end of a line.
+_ANY_BREAK = re.compile("\r\n|[\n\r\x0b\x0c\x85\u2028\u2029]")
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+_LINE = re.compile(r'([\w.-]+)[ \t]*((?:;(?:"[^"]*"|[^";:])*+)*+):(.*)', re.DOTALL)
+_LINE_WITH_STRAY_QUOTE = re.compile(r"([\w.-]+)(;[^:]*):(.*)", re.DOTALL)
+_PARAMETER = re.compile(r';([^=;]*)(?:=((?:"[^"]*"|[^;])*))?')
+_CARETS = {"^n": "\n", "^'": '"', "^^": "^"}  # RFC 6868
+
+
+class Line(NamedTuple):
+    name: str  # in upper case, with a vCard's group if it has one
+    parameters: Mapping[str, str]  # by upper-case name, unquoted; repeats joined by commas
+    value: str  # still escaped
+
+
+def unfold(text: str) -> list[str]:
+    """The logical lines, whatever ends them. Blank ones are dropped."""
+    joined = _FOLD.sub("", _BREAK.sub("\n", text.removeprefix("\ufeff")))
+    return [line for line in joined.split("\n") if line.strip()]
+
+
+def fold(line: str) -> str:
+    """With its CRLF. No character is split."""
+    data = line.encode(errors="replace")
+    pieces, start, room = [], 0, _MOST_OCTETS
+    while len(data) - start > room:
+        end = start + room
+        while data[end] & 0xC0 == 0x80:
+            end -= 1
+        pieces.append(data[start:end])
+        start, room = end, _MOST_OCTETS - 1
+    return b"\r\n ".join([*pieces, data[start:]]).decode() + "\r\n"
+
+
+def folded_text(lines: Iterable[str]) -> str:
+    return "".join(map(fold, lines))
+
+
+def parse_line(line: str) -> Line | None:
+    """None if it is no content line. A parameter with no `=` has an empty value."""
+    match = _LINE.match(line) or _LINE_WITH_STRAY_QUOTE.match(line)
+    if not match:
+        return None
+    parameters: dict[str, str] = {}
+    for name, written in _PARAMETER.findall(match[2]) if match[2] else ():
+        key = name.strip().upper()
+        value = re.sub(r"\^[n'^]", lambda caret: _CARETS[caret[0]], written.replace('"', ""))
+        parameters[key] = f"{parameters[key]},{value}" if key in parameters else value
+    return Line(match[1].upper(), parameters, match[3])
+
+
+def write_line(name: str, value: str, parameters: Mapping[str, str] | None = None) -> str:
+    """One logical line, whatever it is given. Text values need `escape` first."""
+    written = "".join(f";{key}={_parameter(text)}" for key, text in (parameters or {}).items())
+    return f"{name}{written}:" + _plain(value).replace("\n", " ")
+
+
+def escape(text: str) -> str:
+    return re.sub(r"[\\;,]", r"\\\g<0>", _plain(text)).replace("\n", "\\n")
+
+
+def unescape(value: str) -> str:
+    """A backslash before anything that needs none is kept, as in a Windows path."""
+    if "\\" not in value:
+        return value
+    return re.sub(r'\\([\\;,:"nN])', lambda m: "\n" if m[1] in "nN" else m[1], value)
+
+
+def split_value(value: str, separator: str) -> list[str]:
+    """At each separator that is not escaped. The pieces are still escaped."""
+    pieces = [""]
+    for token in re.findall(r"\\.?|[,;]|[^\\,;]+", value, re.DOTALL):
+        if token == separator:
+            pieces.append("")
+        else:
+            pieces[-1] += token
+    return pieces
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub("", _ANY_BREAK.sub("\n", text))
+
+
+def _parameter(text: str) -> str:
+    value = _plain(text).replace("^", "^^").replace("\n", "^n").replace('"', "^'")
+    return f'"{value}"' if re.search("[;:,]", value) else value
