@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from postroom.model.account import Identity as Identity
+
 Security = Literal["tls", "starttls", "none"]
 
 
@@ -28,14 +30,6 @@ class Login:
     password: str | None = field(default=None, repr=False)
     # A string goes to the shell; a list is run as it is.
     password_command: str | tuple[str, ...] | None = field(default=None, repr=False)
-
-
-@dataclass(frozen=True)
-class Identity:
-    email: str
-    name: str = ""
-    reply_to: str = ""
-    signature: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,19 @@ from postroom.model.writing import MailWriter, Overlay
 
 
 @dataclass(frozen=True)
+class Identity:
+    email: str
+    name: str = ""
+    reply_to: str = ""
+    signature: str = ""
+    # The rest comes only from a mail program's own identities.
+    cc: str = ""  # address lists that it adds to every mail
+    bcc: str = ""
+    encrypts: bool = False
+    key: str = ""  # its name for the identity
+
+
+@dataclass(frozen=True)
 class Source:
     kind: str  # for people to read; no engine branches on it
     # Names the mailbox itself, and so outlives a renamed account. Message ids hash it.
@@ -16,6 +29,7 @@ class Source:
     reader: MailReader
     email: str = ""
     aliases: tuple[str, ...] = ()
+    identities: tuple[Identity, ...] = ()  # those that the source itself knows
     server: MailServer | None = None
     mirror: Mirror | None = None
     writer: MailWriter | None = None

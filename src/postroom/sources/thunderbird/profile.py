@@ -1,0 +1,164 @@
+"""A Thunderbird profile. Its files are opened here, from an allow-list, and only to read."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from postroom.model.errors import PermissionDenied
+from postroom.sources.local import files
+from postroom.sources.thunderbird import uris
+from postroom.sources.thunderbird.prefs import (
+    MailAccount,
+    Prefs,
+    parse_prefs,
+    read_accounts,
+    read_tags,
+)
+
+if TYPE_CHECKING:
+    import sqlite3
+
+_ALLOWED = re.compile(
+    r"prefs\.js|user\.js|virtualFolders\.dat|extensions\.json|compatibility\.ini"
+    r"|(?:(?:abook|history|impab)[\w.-]*|global-messages-db|calendar-data/(?:local|cache))"
+    r"\.sqlite(?:-wal|-journal)?"
+)
+# Refused wherever they lie, so that no link or setting leads to them.
+_SECRET = re.compile(
+    r"logins.*\.(?:json|db)|(?:key|cert)\d\.db|signons.*\.(?:sqlite|txt)|cookies\.sqlite.*"
+    r"|(?:sec|pub)ring\.gpg.*|encrypted-openpgp-passphrase\.txt|openpgp\.sqlite.*|pkcs11\.txt",
+    re.IGNORECASE,
+)
+_LONGEST_SIGNATURE = 2**16
+_PREF_FILES = ("user.js", "prefs.js")  # the second takes in the first, and later changes
+
+
+class _Settings(NamedTuple):
+    stamp: files.Stamp
+    prefs: Prefs
+    accounts: list[MailAccount]
+    tags: Mapping[str, str]
+
+
+class Profile:
+    """Paths are relative to the profile, or else lie in an account's `directory`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self._settings: _Settings | None = None
+
+    @property
+    def prefs(self) -> Prefs:
+        """As last saved, like `accounts` and `tags`. Each use looks whether the file changed."""
+        return self._current().prefs
+
+    @property
+    def accounts(self) -> list[MailAccount]:
+        return self._current().accounts
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        """Names by key."""
+        return self._current().tags
+
+    def open(self, relative: str | Path) -> BinaryIO:
+        """Raises `PermissionDenied` for a file off the allow-list, and `OSError`."""
+        return files.open_regular(self._allowed(relative))
+
+    def read_bytes(self, relative: str | Path) -> bytes:
+        with self.open(relative) as file:
+            return file.read()
+
+    def stamp(self, relative: str | Path) -> files.Stamp:
+        """Covers a database's -wal too. A missing file has a stamp as well."""
+        path = self.path / relative
+        return files.stamp_of([path, f"{path}-wal"] if path.suffix == ".sqlite" else [path])
+
+    @contextlib.contextmanager
+    def sqlite(self, relative: str | Path) -> Iterator["sqlite3.Connection"]:
+        """A consistent, private copy of a database. Its faults are raised as `ProtocolError`."""
+        from postroom.sources.thunderbird.snapshots import snapshot
+
+        with snapshot(self._allowed(relative), self.open) as db:
+            yield db
+
+    def folder_of_uri(self, uri: str) -> tuple[MailAccount, str] | None:
+        """The account and our name for the folder, which is empty for the account's root."""
+        return uris.folder_of(uri, self.accounts)
+
+    def uri_of(self, account: MailAccount, folder: str) -> str:
+        return uris.uri_of(account, folder, self.prefs)
+
+    def is_running(self) -> bool:
+        """The lock files stay after a clean exit, so only the lock itself tells."""
+        name = "parent.lock" if sys.platform == "win32" else ".parentlock"
+        try:
+            lock = files.open_regular(self.path / name)
+        except OSError as error:
+            return sys.platform == "win32" and isinstance(error, PermissionError)
+        with lock:
+            try:
+                if sys.platform != "win32":
+                    os.lockf(lock.fileno(), os.F_TEST, 0)
+            except OSError as error:
+                return isinstance(error, PermissionError | BlockingIOError)
+        return False
+
+    def _allowed(self, relative: str | Path) -> Path:
+        path = Path(os.path.normpath(self.path / relative))
+        is_listed = path.is_relative_to(self.path) and _ALLOWED.fullmatch(
+            path.relative_to(self.path).as_posix()
+        )
+        if not (is_listed or self._is_in_account(path)) or is_secret(path):
+            raise PermissionDenied(
+                f"{files.storable(str(path))} is not among the files of Thunderbird's"
+                " that postroom reads."
+            )
+        return path
+
+    def _is_in_account(self, path: Path) -> bool:
+        accounts = self._settings.accounts if self._settings else self.accounts
+        return path.parent != self.path and any(
+            path.is_relative_to(os.path.normpath(account.directory)) for account in accounts
+        )
+
+    def _current(self) -> _Settings:
+        stamp = files.stamp_of(self.path / name for name in _PREF_FILES)
+        last = self._settings
+        if last and last.stamp == stamp and stamp.is_settled:
+            return last
+        prefs: dict[str, str | int | bool] = {}
+        for name in _PREF_FILES:
+            with contextlib.suppress(FileNotFoundError):
+                prefs |= parse_prefs(self.read_bytes(name))
+        if last and last.prefs == prefs:
+            self._settings = last._replace(stamp=stamp)
+        else:
+            accounts = read_accounts(prefs, self.path, _signature_in)
+            self._settings = _Settings(stamp, prefs, accounts, read_tags(prefs))
+        return self._settings
+
+
+def is_secret(path: Path) -> bool:
+    return any(_SECRET.fullmatch(os.path.basename(p)) for p in (path, os.path.realpath(path)))
+
+
+def _signature_in(path: Path) -> str:
+    """Empty unless the file is text: a signature can also be a picture."""
+    if is_secret(path):
+        return ""
+    try:
+        with files.open_regular(path) as file:
+            raw = files.as_clean_text(files.read_up_to(file, _LONGEST_SIGNATURE))
+    except OSError:
+        return ""
+    if b"\0" in raw:
+        return ""
+    try:
+        return raw.decode().replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", "replace").replace("\r\n", "\n")
