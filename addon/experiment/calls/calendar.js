@@ -1,0 +1,5 @@
+"use strict";
+
+define("calendar.get", (args) => messenger.postroomCalendar.get(args));
+define("calendar.put", (args) => messenger.postroomCalendar.put(args));
+define("calendar.refresh", (args) => messenger.postroomCalendar.refresh(args));

@@ -1,0 +1,4 @@
+"use strict";
+
+define("filters.get", (args) => messenger.postroomFilters.get(args));
+define("filters.put", (args) => messenger.postroomFilters.put(args));

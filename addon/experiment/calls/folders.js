@@ -1,0 +1,3 @@
+"use strict";
+
+define("folders.refresh", (args) => messenger.postroomFolders.refresh(args));
