@@ -42,6 +42,8 @@ _STRICTEST: dict[str, Callable[[Any], Any]] = {
     "sent_only": any,
     "allow_from_domains": _common,
     "allow_html": all,
+    "handoff": all,
+    "decrypt": all,
     "max_attachments": min,
     "max_message_mb": min,
 }

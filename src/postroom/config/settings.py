@@ -60,6 +60,8 @@ class AccountSettings:
     signature: str = ""
     allow_from_domains: tuple[str, ...] = ()
     allow_html: bool = False
+    handoff: bool = False  # to Thunderbird's command line, where its add-on is not connected
+    decrypt: bool = False
     max_attachments: int = 20
     max_message_mb: int = 35
     read_only: bool = False
