@@ -23,6 +23,7 @@ from postroom.model.errors import (
     Unsupported,
 )
 from postroom.model.message import Headers
+from postroom.model.records import STORE_PREFIX
 from postroom.model.sending import Caution, Parcel
 from postroom.outbox import policy, store
 from postroom.outbox.items import APPROVABLE, Item, State
@@ -44,9 +45,11 @@ class Desk:
         self._room.refresh()
         if self._room.config_error:
             raise self._room.config_error
-        return Mailboxes(self._room.accounts)
+        return Mailboxes(self._room.accounts, self._room.stores)
 
     def account_name(self, key: str) -> str:
+        if key.startswith(STORE_PREFIX):
+            return self._room.stores.name_of(key)
         return Mailboxes(self._room.accounts)[key].name
 
     def waiting(self) -> list[Item]:
@@ -173,7 +176,7 @@ class Desk:
         with self._state.reading() as db:
             item = _as_shown(db, mailboxes, item_id, digest, _CHANGEABLE)
             tool = _tool_of(db, item)
-        if len(item.parcels) > 1 or item.parcels[0].url or item.state == State.UNKNOWN:
+        if len(item.parcels) > 1 or not item.parcels[0].is_mail or item.state == State.UNKNOWN:
             raise InvalidArgument("Only a single mail that has not left can be edited.")
         old = letter_of(item.parcels[0])
         body = body.replace("\r\n", "\n")
@@ -245,8 +248,9 @@ class Desk:
         patience = _LOCK_SECONDS if attended else 0
         with contextlib.suppress(Stale), self._room.working(), self._holding(item, patience):
             mailboxes = self._mailboxes()
-            filing = Filing(self._state, self._room.places.state_dir, mailboxes)
-            Delivery(self._state, mailboxes, filing, one_click.post).deliver(
+            state_dir = self._room.places.state_dir
+            filing = Filing(self._state, state_dir, mailboxes)
+            Delivery(self._state, state_dir, mailboxes, filing, one_click.post).deliver(
                 item.serial, self._room.closing.is_set, attended=attended
             )
             try:

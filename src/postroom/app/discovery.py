@@ -25,10 +25,12 @@ class Found:
     failures: dict[str, str] = field(default_factory=dict)
     # Everything that hidden accounts are called, without case.
     hidden_names: set[str] = field(default_factory=set)
+    hidden: list[tuple[AccountSettings, Source]] = field(default_factory=list)
 
     def add(self, settings: AccountSettings, source: Source) -> None:
         if settings.hidden:
             self.hidden_names |= _names(source, settings)
+            self.hidden.append((settings, source))
             return
         keys = {other.key for _, other in self.accounts}
         if source.key in keys:

@@ -10,6 +10,8 @@ from typing import Self
 
 from postroom.app.account import Account
 from postroom.app.discovery import find_accounts
+from postroom.app.shelves import Holder, find_shelves
+from postroom.app.stores import Stores
 from postroom.config.loading import is_blank, parse_settings, read_config
 from postroom.config.places import find_places
 from postroom.config.policy import without_policy
@@ -77,6 +79,10 @@ class Postroom:
         self.accounts = [self._kept_or_opened(own, source) for own, source in found.accounts]
         self.settings, self.failures = settings, found.failures
         self.hidden_names = found.hidden_names
+        holders = [Holder(*each) for each in found.accounts]
+        everyone = [*holders, *(Holder(*each) for each in found.hidden)]
+        shelves = find_shelves(settings, everyone, self.places, self.state)
+        self.stores = Stores(shelves, settings, holders)
         self._config_bytes = data
         dropped = [account for account in before if account not in self.accounts]
         for account in dropped:

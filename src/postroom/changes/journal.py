@@ -156,6 +156,19 @@ def unsettled(db: Transaction, account: str) -> list[Row]:
     return _rows(db, "account = ? AND status IN ('intended', 'unknown') ORDER BY +serial", account)
 
 
+def last_at(db: Transaction, spot: Spot) -> Row:
+    """The last row that may have changed a record which has one."""
+    condition = "account = ? AND spot = ? AND status != 'failed' ORDER BY serial DESC LIMIT 1"
+    return _rows(db, condition, spot.account, json.dumps(spot))[0]
+
+
+def unsettled_stores(db: Transaction) -> list[str]:
+    return db.column(
+        "SELECT DISTINCT account FROM journal"
+        " WHERE status IN ('intended', 'unknown') AND kind = 'record'"
+    )
+
+
 def next_move(db: Transaction, spot: Spot, after: int) -> Row | None:
     moves = _rows(
         db,

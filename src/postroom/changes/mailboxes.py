@@ -8,6 +8,7 @@ from postroom.config.settings import AccountSettings
 from postroom.model.account import Source
 from postroom.model.errors import NotFound, PostroomError, Unsupported
 from postroom.model.mailbox import Folder
+from postroom.model.records import STORE_PREFIX, Store
 from postroom.model.writing import MailWriter
 from postroom.sync.layout import Layout
 
@@ -26,6 +27,17 @@ class Mailbox(Protocol):
         """Bring the mirror, if there is one, and the catalog up to date, or try to."""
 
 
+class OpenStores(Protocol):
+    """Calendars, address books and rules, by key."""
+
+    def is_visible(self, key: str) -> bool: ...
+
+    def for_changing(self, key: str, tool: str) -> Store:
+        """Raises unless `tool` may change it."""
+
+    def senders_of(self, store: Store) -> list[AccountSettings]: ...
+
+
 def writer_of(mailbox: Mailbox) -> MailWriter:
     if mailbox.source.writer is None:
         why = mailbox.source.why_read_only.rstrip(".") or "its source cannot be written"
@@ -36,11 +48,19 @@ def writer_of(mailbox: Mailbox) -> MailWriter:
 class Mailboxes:
     """By key, for the length of one call."""
 
-    def __init__(self, mailboxes: Iterable[Mailbox]) -> None:
+    def __init__(self, mailboxes: Iterable[Mailbox], stores: OpenStores | None = None) -> None:
+        self._stores = stores
         self._by_key = {mailbox.source.key: mailbox for mailbox in mailboxes}
         self._folders: dict[str, list[Folder]] = {}
 
+    @property
+    def stores(self) -> OpenStores:
+        assert self._stores
+        return self._stores
+
     def __contains__(self, key: str) -> bool:
+        if key.startswith(STORE_PREFIX):
+            return self.stores.is_visible(key)
         return key in self._by_key
 
     def __iter__(self) -> Iterator[Mailbox]:

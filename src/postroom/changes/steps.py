@@ -22,6 +22,7 @@ class Kind(StrEnum):
     DELETE_FOLDER = "delete_folder"
     SUBSCRIBE = "subscribe"
     SAVE_SEARCH = "save_search"
+    RECORD = "record"  # an event, a contact or a list of rules; its spot is a store and a key
 
 
 class Spot(NamedTuple):

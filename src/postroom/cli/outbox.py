@@ -124,7 +124,7 @@ class _Session:
 
 
 def _choices(item: Item) -> list[str]:
-    is_one_mail = len(item.parcels) == 1 and not item.parcels[0].url
+    is_one_mail = len(item.parcels) == 1 and item.parcels[0].is_mail
     offered = {
         "send": item.state in APPROVABLE,
         "edit": is_one_mail and item.state != State.UNKNOWN,

@@ -33,6 +33,8 @@ _STRICTEST: dict[str, Callable[[Any], Any]] = {
     "max_changes_per_call": min,
     "max_changes_per_day": min,
     "hidden": any,
+    "keep_agenda": all,
+    "allow_forwarding_rules": all,
     "hidden_folders": _union,
     "disabled_tools": _union,
     "allowed_tools": _common,

@@ -72,6 +72,8 @@ class AccountSettings:
     max_changes_per_call: int = 1000
     max_changes_per_day: int = 5000
     hidden: bool = False
+    keep_agenda: bool = False  # hiding it leaves its calendars and address books
+    allow_forwarding_rules: bool = False
     hidden_folders: tuple[str, ...] = ()  # names, roles or globs
     disabled_tools: tuple[str, ...] = ()
     allowed_tools: tuple[str, ...] | None = None
@@ -95,6 +97,8 @@ class Settings:
     discover: bool = True
     default_account: str | None = None
     review_in_client: bool = True  # by MCP elicitation
+    review_calendar_changes: bool = True  # on a server, where nobody is mailed
+    allow_contact_changes: bool = False
     # These three hold for every account.
     read_only: bool = False
     disabled_tools: tuple[str, ...] = ()

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from postroom.model.errors import PermissionDenied, Unsupported
+
+# Starts a store's key wherever an account's key can stand: in the journal and the outbox.
+STORE_PREFIX = "store:"
+
 
 class StoreKind(StrEnum):
     CALENDAR = "calendar"  # a record is a VCALENDAR with all that shares one UID
@@ -62,7 +67,40 @@ class Store:
     is_shared: bool = False  # it is on a server, where others may read it
     mails_attendees: bool = False  # it sends invitations by itself
     refresh: Callable[[], None] | None = None  # has another program fetch it anew
+    is_forbidden: bool = False  # it is a setting that makes it read-only
+
+    def writable(self) -> RecordWriter:
+        if self.writer:
+            return self.writer
+        message = f"{self.name} is read-only: {self.why_read_only.rstrip('.')}."
+        if self.is_forbidden:
+            raise PermissionDenied(message, hint="Only the owner can change that setting.")
+        raise Unsupported(message)
 
 
 # Finds stores of one kind. It may use the network, and raise.
 StoreFinder = Callable[[StoreKind], Sequence[Store]]
+
+
+class Shelf(NamedTuple):
+    """Where stores are found: a server, a folder, a profile."""
+
+    id: str  # outlives a new name
+    name: str
+    kinds: tuple[StoreKind, ...]
+    find: StoreFinder
+    is_remote: bool = False  # `find` uses the network
+
+
+class Edit(NamedTuple):
+    key: str
+    before: Record | None  # from the writer's `get`; None to create
+    after: str | None  # None to delete
+
+
+class Review(NamedTuple):
+    """Why a change waits for the owner, who is also shown every line that it alters."""
+
+    why: str
+    text: str = ""
+    recipients: tuple[str, ...] = ()  # those whom it would mail

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from postroom.model.errors import ConnectionFailed
+from postroom.model.records import STORE_PREFIX
 
 
 class Envelope(NamedTuple):
@@ -14,13 +15,22 @@ class Envelope(NamedTuple):
 
 
 class Parcel(NamedTuple):
-    """One thing that reaches somebody else: a mail, or a one-click unsubscribe request."""
+    """One thing that reaches somebody else: a mail, a one-click unsubscribe request, or a
+    change to a store, which then stands as its account."""
 
     account: str  # its key
     envelope: Envelope = Envelope("", ())
     raw: bytes = b""  # exactly what is sent: CRLF line ends, no Bcc
     url: str = ""  # where the request goes, if it is not a mail
     about: str = ""  # for an unsubscribe request, whose mail it is to stop
+
+    @property
+    def is_change(self) -> bool:
+        return self.account.startswith(STORE_PREFIX)
+
+    @property
+    def is_mail(self) -> bool:
+        return not (self.url or self.is_change)
 
 
 class Caution(NamedTuple):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from postroom.changes import journal
 from postroom.changes.mailboxes import Mailboxes
@@ -16,6 +17,7 @@ from postroom.model.sending import Parcel, Refusal, Uncertain
 from postroom.outbox import policy, store
 from postroom.outbox.filing import Filing
 from postroom.outbox.items import Item, Outcome, State
+from postroom.outbox.record_parcels import make_change
 from postroom.system.database import Database, Transaction
 
 LATE_SECONDS = 3600
@@ -65,8 +67,11 @@ def _refuse_the_rest(db: Transaction, item: Item, error: PostroomError) -> None:
 class Delivery:
     """The caller holds the item's lock."""
 
-    def __init__(self, state: Database, mailboxes: Mailboxes, filing: Filing, post: Post) -> None:
+    def __init__(
+        self, state: Database, state_dir: Path, mailboxes: Mailboxes, filing: Filing, post: Post
+    ) -> None:
         self._state = state
+        self._state_dir = state_dir
         self._mailboxes = mailboxes
         self._filing = filing
         self._post = post
@@ -129,7 +134,7 @@ class Delivery:
             has_committed = True
 
         try:
-            refused = tuple(self._send(parcel, committing))
+            refused = tuple(self._send(serial, parcel, committing))
         except StorageError:
             raise
         except Exception as fault:
@@ -145,7 +150,10 @@ class Delivery:
             return Outcome(None if is_passing else State.FAILED, "protocol_error", problem, refused)
         return Outcome(State.SENT, refused=refused)
 
-    def _send(self, parcel: Parcel, committing: Callable[[], None]) -> list[Refusal]:
+    def _send(self, serial: int, parcel: Parcel, committing: Callable[[], None]) -> list[Refusal]:
+        if parcel.is_change:
+            make_change(self._state, self._state_dir, self._mailboxes, serial, parcel, committing)
+            return []
         mailbox = self._mailboxes[parcel.account]
         if not parcel.url:
             assert mailbox.source.sender

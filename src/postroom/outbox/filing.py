@@ -43,7 +43,7 @@ class Filing:
 
     def before_sending(self, serial: int, number: int, parcel: Parcel) -> None:
         """A mailbox that is out of reach is no reason not to send."""
-        if parcel.url or why_not_writable(self._mailboxes[parcel.account]):
+        if not parcel.is_mail or why_not_writable(self._mailboxes[parcel.account]):
             return
         with contextlib.suppress(PostroomError, OSError):
             bookmark = json.dumps(bookmark_sent(self._mailboxes, parcel.account))
@@ -99,6 +99,8 @@ class Filing:
         """The parcel's next stage: due, watched for a second copy, or nothing."""
         from postroom.mime.headers import parse_headers
 
+        if parcel.is_change:
+            return ""
         mailbox = self._mailboxes[parcel.account]
         if parcel.url or mailbox.settings.file_sent == "never":
             return ""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from postroom.changes.journal import Operation
 from postroom.model.sending import Caution, Parcel, Refusal
 
 
@@ -61,6 +62,7 @@ class Item:
     rounds: int = 0
     # Staging found it there already. Not stored.
     is_repeat: bool = False
+    undoes: Operation | None = None  # only of one that is yet to be staged
 
     @property
     def digest(self) -> str:

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 from postroom.changes.mailboxes import Mailbox, Mailboxes
 from postroom.changes.policy import denied, why_not_writable
-from postroom.config.policy import allows_host, allows_recipient, forbidding_setting
+from postroom.config.policy import allows_host, allows_recipient, forbidding_setting, setting_name
+from postroom.config.settings import AccountSettings
 from postroom.model.errors import LimitExceeded, PermissionDenied, PostroomError, Unsupported
+from postroom.model.records import STORE_PREFIX
 from postroom.model.sending import Parcel
 from postroom.outbox import store
+from postroom.outbox.record_parcels import change_skips_review, check_change
 from postroom.system.database import Transaction
 
 _HOUR_SECONDS = 3600
@@ -37,6 +40,9 @@ def why_not_sendable(mailbox: Mailbox) -> PostroomError | None:
 def check_parcels(mailboxes: Mailboxes, parcels: Sequence[Parcel], tool: str) -> None:
     """Raises: PermissionDenied, Unsupported."""
     for parcel in parcels:
+        if parcel.is_change:
+            check_change(mailboxes, parcel, tool)
+            continue
         mailbox = mailboxes[parcel.account]
         if error := (why_no_way_out if parcel.url else why_not_sendable)(mailbox):
             raise error
@@ -57,17 +63,27 @@ def check_parcels(mailboxes: Mailboxes, parcels: Sequence[Parcel], tool: str) ->
 
 def check_rate(db: Transaction, mailboxes: Mailboxes, parcels: Sequence[Parcel]) -> None:
     """Raises: LimitExceeded."""
-    for account, count in Counter(parcel.account for parcel in parcels).items():
-        mailbox = mailboxes[account]
-        most = mailbox.settings.max_sends_per_hour
+    leaving = [each for each in parcels if each.envelope.recipients or not each.is_change]
+    for account, count in Counter(parcel.account for parcel in leaving).items():
+        if account.startswith(STORE_PREFIX):
+            senders = mailboxes.stores.senders_of(mailboxes.stores.for_changing(account, ""))
+        else:
+            senders = [mailboxes[account].settings]
+        strictest = min(senders or [AccountSettings("")], key=lambda s: s.max_sends_per_hour)
+        most = strictest.max_sends_per_hour
         sent = store.left_since(db, account, time.time() - _HOUR_SECONDS)
         if sent + count > most:
             raise LimitExceeded(
                 f"That would make {sent + count} in an hour:"
-                f" accounts.{mailbox.name}.max_sends_per_hour = {most}.",
+                f" {setting_name(strictest, 'max_sends_per_hour')} = {most}.",
                 hint="Wait. Only the owner can raise the setting.",
             )
 
 
 def skips_review(mailboxes: Mailboxes, parcels: Sequence[Parcel]) -> bool:
-    return all(mailboxes[parcel.account].settings.send == "direct" for parcel in parcels)
+    return all(
+        change_skips_review(mailboxes, parcel)
+        if parcel.is_change
+        else mailboxes[parcel.account].settings.send == "direct"
+        for parcel in parcels
+    )

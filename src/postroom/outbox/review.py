@@ -23,8 +23,10 @@ from postroom.mime.invisible import strip_invisible
 from postroom.mime.params import parse_params
 from postroom.mime.parts import Part, Tree
 from postroom.model.message import Address, Attachment
+from postroom.model.records import StoreKind
 from postroom.model.sending import Caution, Parcel
 from postroom.outbox.items import Item, Outcome, State
+from postroom.outbox.record_parcels import altered_lines, change_of
 
 _ADDRESS_HEADERS = ("from", "reply-to", "to", "cc")
 _STRUCTURAL = ("mime-version", "content-transfer-encoding")
@@ -178,6 +180,8 @@ def _parcel_review(parcel: Parcel, account: str) -> ParcelReview:
     about = visible_line(parcel.about)
     if parcel.url:
         return ParcelReview(account, url=_shown_url(parcel.url), about=about)
+    if parcel.is_change:
+        return _change_review(parcel, account)
     contents = contents_of(parcel.raw)
     people: dict[str, list[Address]] = {name: [] for name in _ADDRESS_HEADERS}
     subject = None
@@ -216,6 +220,19 @@ def _parcel_review(parcel: Parcel, account: str) -> ParcelReview:
             for each in contents.attachments
         ),
         about=about,
+    )
+
+
+def _change_review(parcel: Parcel, store: str) -> ParcelReview:
+    summary, change = change_of(parcel)
+    assert change.review
+    lines = altered_lines(change, unfold=store.startswith(StoreKind.CALENDAR))
+    return ParcelReview(
+        store,
+        to=tuple(_shown_person(Address("", each)) for each in parcel.envelope.recipients),
+        subject=visible_line(summary),
+        headers=(("Why you are asked", visible_line(change.review.why)),),
+        body=visible("\n".join([change.review.text, "", *lines]).strip("\n")),
     )
 
 

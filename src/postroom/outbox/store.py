@@ -34,7 +34,7 @@ def _quoted(states: Iterable[State]) -> str:
 def add(db: Transaction, tool: str, request: str, draft: Item) -> int:
     """The new item's serial. It awaits review."""
     places = {(parcel.account, "") for parcel in draft.parcels}
-    serial = journal.begin(db, tool, draft.summary, places).serial
+    serial = journal.begin(db, tool, draft.summary, places, draft.undoes).serial
     db.run(
         "INSERT INTO outbox(operation, state, changed, request, send_at, details)"
         " VALUES(?, ?, ?, ?, ?, '')",

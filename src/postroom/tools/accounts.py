@@ -16,10 +16,11 @@ from postroom.model.errors import (
     with_message,
 )
 from postroom.model.mailbox import Role
+from postroom.model.records import StoreKind
 from postroom.outbox.policy import why_not_sendable
 from postroom.sync.coverage import account_problem
 from postroom.tools.declaration import Call, Effect, Json, tool
-from postroom.tools.results import BUDGET, clipped, error_result, size_of, within_budget
+from postroom.tools.results import BUDGET, clipped, error_result, sentence, size_of, within_budget
 from postroom.tools.survey import Survey
 
 _ROLE_ORDER = {role: place for place, role in enumerate(Role)}
@@ -42,7 +43,8 @@ def list_accounts(
 
     `can` holds those of `read`, `flag`, `move`, `delete`, `purge` and `send` that the account
     allows, and `send` is `review` or `direct`.
-    Where it cannot be changed, `read_only` says why. `saved_searches` lists `name` and `query`.
+    Where it cannot be changed, `read_only` says why. `saved_searches` lists `name` and `query`;
+    `calendars` and `address_books` list `name`, `kind` and `read_only`.
     """
     room = call.room
     failed = [
@@ -50,10 +52,13 @@ def list_accounts(
         for name, cause in room.failures.items()
         if not account or account.casefold() == name.casefold()
     ]
+    stores, gaps = _stores(room) if not (account or offset) else ({}, [])
     if not room.accounts or (account and failed):
         advice = f"No account is open. The owner can set one up in {room.places.config_file}."
-        return {"total": len(failed), "items": failed, "incomplete": advice}
+        incomplete = f"{advice} {sentence(gaps) or ''}".strip()
+        return {"total": len(failed), "items": failed, **stores, "incomplete": incomplete}
     survey = Survey(call, account)
+    survey.gaps += gaps
     with survey.views() as views:
         items = {each: _show(room, each, view) for each, view in views.items()}
         for each, view in views.items():
@@ -61,7 +66,8 @@ def list_accounts(
     for each, item in items.items() if check else ():
         item.update(_check(each))
     searches = _saved_searches(survey)
-    budget = BUDGET - size_of([failed, searches, *(i | {"folders": ()} for i in items.values())])
+    bare = (item | {"folders": ()} for item in items.values())
+    budget = BUDGET - size_of([failed, searches, stores, *bare])
     for done, item in enumerate(sorted(items.values(), key=lambda item: len(item["folders"]))):
         folders = item["folders"][offset:]
         item["folders"] = within_budget(folders, budget // (len(items) - done))
@@ -74,8 +80,21 @@ def list_accounts(
         "total": len(listed),
         "items": listed,
         "saved_searches": searches,
+        **stores,
         "incomplete": survey.incomplete,
     }
+
+
+def _stores(room: Postroom) -> tuple[Json, list[str]]:
+    shown, gaps = {}, []
+    for field, kind in (("calendars", StoreKind.CALENDAR), ("address_books", StoreKind.BOOK)):
+        found = room.stores.of(kind)
+        gaps += found.gaps
+        shown[field] = [
+            {"name": clipped(each.name, 100), "kind": each.format, "read_only": each.why_read_only}
+            for each in found.stores
+        ]
+    return shown, gaps
 
 
 def _saved_searches(survey: Survey) -> list[Json]:

@@ -12,6 +12,7 @@ from postroom.app.account import Account
 from postroom.app.room import OWNER_ONLY, Postroom
 from postroom.config.policy import forbidding_setting, top_level
 from postroom.model.errors import PermissionDenied, PostroomError, Unsupported
+from postroom.model.records import StoreKind
 from postroom.tools.arguments import Parameter, parameters_of
 
 Json = dict[str, Any]
@@ -48,6 +49,9 @@ class Tool:
     function: Callable[..., Json]
     effect: Effect
     refusal: Refusal
+    # Kinds of store that it works on, with or without a mail account.
+    stores: tuple[StoreKind, ...] = ()
+    works_on_mail: bool = True
 
     def is_offered(self, room: Postroom) -> bool:
         if room.config_error and self.effect is not Effect.READ:
@@ -63,6 +67,11 @@ class Tool:
             )
         if cause := forbidding_setting(top_level(room.settings), self.name):
             return PermissionDenied(f"{self.name} is off: {cause}.", hint=OWNER_ONLY)
+        writes = self.effect is not Effect.READ
+        if any(room.stores.may_have(kind, writes, self.name) for kind in self.stores):
+            return None
+        if not self.works_on_mail:
+            return room.stores.why_none(self.stores[0], self.name)
         errors = []
         for account in room.accounts:
             denial = account.refusal_of(self.name)
@@ -111,10 +120,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Json])
 
 
 def tool(
-    effect: Effect, refusal: Refusal = lambda account: None
+    effect: Effect,
+    refusal: Refusal | None = None,
+    *,
+    stores: StoreKind | tuple[StoreKind, ...] = (),
 ) -> Callable[[_Function], _Function]:
+    """With `stores` and no `refusal`, mail accounts have no say in whether it is offered."""
+    kinds = (stores,) if isinstance(stores, StoreKind) else stores
+
     def declare(function: _Function) -> _Function:
-        DECLARED[function.__name__] = Tool(function, effect, refusal)
+        DECLARED[function.__name__] = Tool(
+            function, effect, refusal or (lambda _: None), kinds, bool(refusal or not kinds)
+        )
         return function
 
     return declare

@@ -10,13 +10,16 @@ from postroom.changes import journal, plans, policy
 from postroom.changes.engine import locked
 from postroom.changes.journal import Operation, Row, Status
 from postroom.changes.plans import Plan
+from postroom.changes.records import RecordEngine
 from postroom.changes.report import Failure
 from postroom.changes.reversal import reverse
 from postroom.changes.steps import Kind
 from postroom.model.errors import NotFound, PostroomError, Stale, Unsupported, describe
 from postroom.model.mailbox import Flag, Folder, Role
+from postroom.model.records import STORE_PREFIX, StoreKind
 from postroom.model.writing import Marks
 from postroom.outbox import store
+from postroom.outbox.items import State
 from postroom.outbox.policy import why_no_way_out
 from postroom.system.database import Transaction
 from postroom.tools.applying import Changing, raise_if_fruitless, show_report
@@ -24,6 +27,7 @@ from postroom.tools.arguments import Between
 from postroom.tools.cursors import Cursors
 from postroom.tools.declaration import Call, Effect, Json, tool
 from postroom.tools.outgoing import show_item
+from postroom.tools.record_changes import undo_records
 from postroom.tools.results import BUDGET, clipped, local_time, sentence, within_budget
 
 _LIST_HINT = "list_operations shows the operations."
@@ -33,7 +37,7 @@ def _why_nothing_to_undo(account: Account) -> PostroomError | None:
     return why_no_way_out(account) and policy.why_not_writable(account)
 
 
-@tool(Effect.CHANGE, _why_nothing_to_undo)
+@tool(Effect.CHANGE, _why_nothing_to_undo, stores=(*StoreKind,))
 def undo(call: Call, operation: Annotated[str | None, "The latest by default."] = None) -> Json:
     """Reverse a change, or cancel mail that has not left. What was changed since is left alone.
 
@@ -46,6 +50,11 @@ def undo(call: Call, operation: Annotated[str | None, "The latest by default."] 
     with changing.state.reading() as db:
         target = journal.latest_redo(db, target)
         item = store.load(db, target.serial, with_bytes=False)
+    change = target.summary.partition(": ")[2] if target.depth else target.summary
+    summary = f"{'redo' if target.depth % 2 else 'undo'}: {change}"
+    concerns_store = any(key.startswith(STORE_PREFIX) for key, _ in target.places)
+    if concerns_store and (item is None or item.state == State.SENT):
+        return undo_records(call, target, summary)
     if item:
         now = Desk(call.room).discard(item.id)
         changed = int(now.state != item.state)
@@ -61,8 +70,6 @@ def undo(call: Call, operation: Annotated[str | None, "The latest by default."] 
         with changing.state.writing() as db:
             plans.cancel_for(db, target.serial)
         steps = reverse(changing.mailboxes, rows)
-        change = target.summary.partition(": ")[2] if target.depth else target.summary
-        summary = f"{'redo' if target.depth % 2 else 'undo'}: {change}"
         report = changing.run(Plan(call.tool, summary, steps, undoes=target))
     changing.finish(report)
     if report.stopped_by:
@@ -96,7 +103,9 @@ def _visible(changing: Changing, operations: Sequence[Operation]) -> list[Operat
     hidden = set()
     for key, folder in {(key, folder) for each in operations for key, folder in each.places}:
         account = accounts.get(key)
-        if account is None:
+        if key.startswith(STORE_PREFIX):
+            hidden |= set() if changing.call.room.stores.is_visible(key) else {(key, folder)}
+        elif account is None:
             hidden.add((key, folder))
         elif account.settings.hidden_folders:
             with account.view() as view:
@@ -133,11 +142,12 @@ def list_operations(
             total, later = len(rows), [row for row in rows if row.serial > (start or 0)]
             serials, items = [row.serial for row in later], map(_show_step, later[:limit])
         else:
-            names = {each.source.key: each.name for each in call.room.chosen(None, call.tool)}
+            accounts = call.room.chosen(None, call.tool) if call.room.accounts else []
+            names = {each.source.key: each.name for each in accounts}
             listed = [
                 each
                 for each in _visible(changing, journal.operations(db))
-                if all(account in names for account, _ in each.places)
+                if all(key in names or key.startswith(STORE_PREFIX) for key, _ in each.places)
             ]
             total, older = len(listed), [o for o in listed if start is None or o.serial < start]
             serials = [each.serial for each in older]
@@ -169,17 +179,29 @@ def _settle(changing: Changing) -> list[str]:
                 changing.recorder.recover(key)
         except PostroomError as error:
             gaps.append(f"account {account.name} could not be checked: {describe(error)}")
+    with changing.state.reading() as db:
+        keys = journal.unsettled_stores(db)
+    for key in filter(room.stores.is_visible, keys):
+        try:
+            engine = RecordEngine(
+                room.state, room.places.state_dir, room.stores.for_changing(key, "")
+            )
+            with contextlib.suppress(Stale), engine.holding(0):
+                engine.recover()
+        except (PostroomError, OSError) as fault:
+            gaps.append(f"{room.stores.name_of(key)} could not be checked: {describe(fault)}")
     return gaps
 
 
 def _show(db: Transaction, operation: Operation, names: dict[str, str]) -> Json:
     item = store.load(db, operation.serial, with_bytes=False)
+    accounts = {names[key] for key, _ in operation.places if key in names}
     return {
         "operation": operation.id,
         "time": local_time(operation.time),
         "tool": operation.tool,
         "summary": operation.summary,
-        "accounts": sorted({names[key] for key, _ in operation.places}) if len(names) > 1 else None,
+        "accounts": sorted(accounts) if len(names) > 1 else None,
     } | (
         {"status": item.state, "send_at": local_time(item.send_at), "note": clipped(item.note, 300)}
         if item

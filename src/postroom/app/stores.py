@@ -1,0 +1,209 @@
+"""The calendars, address books and rules that the assistant may see, under the owner's policy."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from postroom.app.shelves import Holder, OwnedShelf
+from postroom.config.policy import forbidding_setting, setting_name, top_level
+from postroom.config.settings import AccountSettings, Settings
+from postroom.model.errors import (
+    Ambiguous,
+    NotFound,
+    PermissionDenied,
+    PostroomError,
+    Unsupported,
+    describe,
+)
+from postroom.model.folder_names import comparable
+from postroom.model.records import STORE_PREFIX, Store, StoreKind
+
+_ONLY_THE_OWNER = "Only the owner can change that, in postroom's configuration."
+_BUILT_IN = "built-in"
+
+
+class FoundStores(NamedTuple):
+    stores: list[Store]
+    gaps: list[str]  # clauses
+
+
+class Stores:
+    def __init__(
+        self, shelves: Sequence[OwnedShelf], settings: Settings, accounts: Sequence[Holder]
+    ) -> None:
+        self._shelves = {each.shelf.id: each for each in shelves}
+        self._settings = settings
+        self._accounts = accounts
+
+    def of(self, kind: StoreKind, tool: str = "") -> FoundStores:
+        """Those that `tool` may use. Where a setting forbids changes, a store has no writer."""
+        found = FoundStores([], [])
+        for owned in self._shelves.values():
+            try:
+                stores = self._on(owned, kind)
+            except (PostroomError, OSError) as fault:
+                found.gaps.append(f"{owned.shelf.name}: {describe(fault)}")
+                continue
+            for store in stores:
+                if refusal := self._refusal(store, tool):
+                    found.gaps.append(f"{store.name} is left out: {refusal}")
+                else:
+                    found.stores.append(_with_unique_name(store, found.stores))
+        return found
+
+    def named(self, kind: StoreKind, name: str, tool: str = "") -> Store:
+        stores, gaps = self.of(kind, tool)
+        matches = [each for each in stores if comparable(each.name) == comparable(name.strip())]
+        if len(matches) == 1:
+            return matches[0]
+        names = ", ".join(each.name for each in matches or stores) or "none"
+        if matches:
+            raise Ambiguous(f"{name!r} fits several.", hint=f"Use one of: {names}.")
+        also = f" Also, {'; '.join(gaps)}." if gaps else ""
+        raise NotFound(f"No {kind} is called {name[:80]!r}.{also}", hint=f"There are: {names}.")
+
+    def may_have(self, kind: StoreKind, writable: bool = False, tool: str = "") -> bool:
+        """Without the network. One that fails counts, so that calling the tool says why."""
+        for owned in self._shelves.values():
+            if kind not in owned.shelf.kinds:
+                continue
+            governing = self._governing(owned.holders)
+            if owned.shelf.is_remote:
+                forbidden = writable and self._forbidding(kind, "", governing)
+                if not (forbidden or _is_hidden(owned.holders) or _refusal(governing, tool)):
+                    return True
+                continue
+            try:
+                stores = [s for s in self._on(owned, kind) if not self._refusal(s, tool)]
+            except (PostroomError, OSError):
+                return True
+            if any(store.writer or not writable for store in stores):
+                return True
+        return False
+
+    def why_none(self, kind: StoreKind, tool: str) -> PostroomError:
+        """Where `may_have` is false."""
+        stores, gaps = self.of(kind, tool)
+        for store in sorted(stores, key=lambda each: not each.is_forbidden):
+            try:
+                store.writable()
+            except PostroomError as error:
+                return error
+        if gaps:
+            return PermissionDenied(f"{gaps[0]}.", hint=_ONLY_THE_OWNER)
+        return Unsupported(
+            f"{tool} has nothing to work on: no {kind} is set up.",
+            hint="The owner can add one to postroom's configuration.",
+        )
+
+    def is_visible(self, key: str) -> bool:
+        shelf_id, kind, _ = _parts(key)
+        owned = self._shelves.get(shelf_id)
+        if owned is None or not _is_hidden(owned.holders):
+            return owned is not None
+        try:
+            return any(store.key == key for store in self._on(owned, kind))
+        except (PostroomError, OSError):
+            return False
+
+    def name_of(self, key: str) -> str:
+        shelf_id, kind, _ = _parts(key)
+        owned = self._shelves.get(shelf_id)
+        try:
+            stores = self._on(owned, kind) if owned else []
+        except (PostroomError, OSError):
+            stores = []
+        names = (store.name for store in stores if store.key == key)
+        return f"{kind} {next(names, owned.shelf.name if owned else '')}".strip()
+
+    def for_changing(self, key: str, tool: str) -> Store:
+        shelf_id, kind, _ = _parts(key)
+        owned = self._shelves.get(shelf_id)
+        store = next((s for s in (self._on(owned, kind) if owned else ()) if s.key == key), None)
+        if store is None:
+            raise NotFound(f"That change concerns a store ({kind}) that is not open.")
+        if refusal := self._refusal(store, tool):
+            raise PermissionDenied(f"{store.name}: {refusal}.", hint=_ONLY_THE_OWNER)
+        store.writable()
+        return store
+
+    def senders_of(self, store: Store) -> list[AccountSettings]:
+        """The accounts whose rules for sending hold for what this store mails."""
+        holders = self._holders(store) or _matching(store, self._accounts) or self._accounts
+        return [each.settings for each in holders]
+
+    def _on(self, owned: OwnedShelf, kind: StoreKind) -> list[Store]:
+        hides_all = owned.holders and all(_is_hidden([each]) for each in owned.holders)
+        if kind not in owned.shelf.kinds or hides_all:
+            return []
+        stores = []
+        for store in owned.shelf.find(kind):
+            key = STORE_PREFIX + json.dumps([owned.shelf.id, kind, store.key])
+            store = replace(store, key=key)
+            holders = self._holders(store)
+            hides_rules = kind == StoreKind.RULES and any(h.settings.hidden for h in holders)
+            if _is_hidden(holders) or hides_rules:
+                continue
+            if cause := self._forbidding(kind, owned.shelf.id, self._governing(holders)):
+                store = replace(store, writer=None, why_read_only=cause, is_forbidden=True)
+            stores.append(store)
+        return stores
+
+    def _holders(self, store: Store) -> Sequence[Holder]:
+        """A store that is not clearly one account's is under all that share its shelf."""
+        holders = self._shelves[_parts(store.key)[0]].holders
+        return _matching(store, holders) or holders
+
+    def _governing(self, holders: Sequence[Holder]) -> list[list[AccountSettings]]:
+        """A setting binds if all in one group have it. So what the owner has forbidden to every
+        account also holds for a store that belongs to none."""
+        groups = [[each.settings] for each in holders] or [[a.settings for a in self._accounts]]
+        return [[top_level(self._settings)], *filter(None, groups)]
+
+    def _forbidding(
+        self, kind: StoreKind, shelf_id: str, governing: list[list[AccountSettings]]
+    ) -> str:
+        for group in governing:
+            if all(settings.read_only for settings in group):
+                return f"{setting_name(group[0], 'read_only')} = true"
+        is_own_book = kind == StoreKind.BOOK and shelf_id != _BUILT_IN
+        if is_own_book and not self._settings.allow_contact_changes:
+            return "allow_contact_changes is not set"
+        return ""
+
+    def _refusal(self, store: Store, tool: str) -> str:
+        return _refusal(self._governing(self._holders(store)), tool)
+
+
+def _parts(key: str) -> tuple[str, StoreKind, str]:
+    shelf_id, kind, own = json.loads(key.removeprefix(STORE_PREFIX))
+    return shelf_id, StoreKind(kind), own
+
+
+def _refusal(governing: list[list[AccountSettings]], tool: str) -> str:
+    for group in governing if tool else ():
+        causes = [forbidding_setting(settings, tool) for settings in group]
+        if all(causes):
+            return f"{tool} is off, since {causes[0]}"
+    return ""
+
+
+def _is_hidden(holders: Sequence[Holder]) -> bool:
+    return any(each.settings.hidden and not each.settings.keep_agenda for each in holders)
+
+
+def _matching(store: Store, holders: Sequence[Holder]) -> list[Holder]:
+    if store.account:
+        return [each for each in holders if each.source.key == store.account]
+    addresses = set(map(comparable, store.addresses))
+    return [each for each in holders if not addresses.isdisjoint(each.addresses)]
+
+
+def _with_unique_name(store: Store, earlier: Sequence[Store]) -> Store:
+    taken = {comparable(each.name) for each in earlier}
+    name, number = store.name, 1
+    while comparable(name) in taken:
+        number += 1
+        name = f"{store.name}-{number}"
+    return replace(store, name=name)

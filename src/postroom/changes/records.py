@@ -1,0 +1,199 @@
+"""Changing events, contacts and rules: look, journal, write, look, journal."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+from typing import Any, NamedTuple
+
+from postroom.changes import journal
+from postroom.changes.engine import locked
+from postroom.changes.journal import Operation, Row, Status
+from postroom.changes.steps import Kind, Spot, Step
+from postroom.model.errors import PostroomError, Stale, as_postroom_error, describe
+from postroom.model.records import Record, Review, Store
+from postroom.model.sending import Uncertain
+from postroom.system.database import Database, Transaction
+
+_LOCK_SECONDS = 30
+_FOLD = re.compile(r"\r?\n[ \t]")
+
+
+class Rewrite(NamedTuple):
+    """One record's text before and after; None where there is no record."""
+
+    key: str
+    before: str | None
+    after: str | None
+    reverses: int | None = None  # a journal row
+
+
+class RecordChange(NamedTuple):
+    store: str  # its key
+    rewrites: Sequence[Rewrite]
+    review: Review | None = None
+    review_of_undo: Review | None = None
+
+
+class Written(NamedTuple):
+    changed: list[str]
+    skipped: list[str]  # changed by somebody else in the meantime
+
+
+def reversal(rows: Sequence[Row]) -> RecordChange | None:
+    """None if nothing is left to undo."""
+    done = [row for row in reversed(rows) if row.status == Status.DONE and not row.reversed]
+    if not done:
+        return None
+    rewrites = [
+        Rewrite(
+            row.step.spot.folder, row.step.value["stored"], row.step.value["before"], row.serial
+        )
+        for row in done
+    ]
+    review, review_of_undo = map(review_from_json, done[0].step.value["reviews"])
+    return RecordChange(done[0].step.spot.account, rewrites, review_of_undo, review)
+
+
+def review_from_json(fields: Any) -> Review | None:
+    return Review(fields[0], fields[1], tuple(fields[2])) if fields else None
+
+
+class RecordEngine:
+    """For one store. Its methods need `holding`."""
+
+    def __init__(self, state: Database, state_dir: Path, store: Store) -> None:
+        self._state = state
+        self._state_dir = state_dir
+        self._store = store
+        self._writer = store.writable()
+
+    def holding(self, patience: float = _LOCK_SECONDS) -> AbstractContextManager[None]:
+        deadline = monotonic() + patience
+        return locked(self._state_dir, [self._store.key], lambda: monotonic() >= deadline)
+
+    def recover(self) -> None:
+        """Settle what a killed process left open. An unknown row waits until looking tells."""
+        with self._state.reading() as db:
+            rows = journal.unsettled(db, self._store.key)
+        for row in rows:
+            with self._state.reading() as db:
+                is_last = journal.last_at(db, row.step.spot).serial == row.serial
+            if is_last:
+                self._settle(row, self._writer.get(row.step.spot.folder), was_confirmed=False)
+
+    def apply(
+        self,
+        change: RecordChange,
+        begin: Callable[[Transaction], Operation],
+        committing: Callable[[], None] = lambda: None,
+    ) -> tuple[Operation, Written]:
+        """An undo skips what was changed since. Anything else then changes nothing.
+
+        Raises:
+            Uncertain: it may have happened. Any other error concerns a write that did not.
+        """
+        self.recover()
+        found = [(each, self._writer.get(each.key)) for each in change.rewrites]
+        skipped = [each.key for each, now in found if not self._is_as_expected(each, now)]
+        if skipped and change.rewrites[0].reverses is None:
+            raise Stale(
+                f"It has changed in {self._store.name} since it was read. Nothing was overwritten.",
+                hint="Look at it again, then repeat the call.",
+            )
+        with self._state.writing() as db:
+            operation = begin(db)
+        changed = []
+        for index, (rewrite, now) in enumerate(found):
+            if rewrite.key not in skipped:
+                row = self._intended(operation, index, change, rewrite, now)
+                committing()
+                self._write(row, now)
+                changed.append(rewrite.key)
+        if operation.undoes:
+            with self._state.writing() as db:
+                journal.close(db, operation.undoes)
+        return operation, Written(changed, skipped)
+
+    def _is_as_expected(self, rewrite: Rewrite, now: Record | None) -> bool:
+        text = now.text if now else None
+        if text == rewrite.before or rewrite.reverses is None:
+            return text == rewrite.before
+        # A store may stamp what it is given, so our own later undo need not restore each byte.
+        with self._state.reading() as db:
+            last = journal.last_at(db, Spot(self._store.key, rewrite.key))
+        value = last.step.value
+        return bool(value["after"] == rewrite.before and value.get("stored", "") == text)
+
+    def _intended(
+        self,
+        operation: Operation,
+        index: int,
+        change: RecordChange,
+        rewrite: Rewrite,
+        now: Record | None,
+    ) -> Row:
+        value = {
+            "before": now.text if now else None,
+            "after": rewrite.after,
+            "reviews": [change.review, change.review_of_undo],
+        }
+        spot = Spot(self._store.key, rewrite.key)
+        step = Step(Kind.RECORD, spot, value=value, reverses=rewrite.reverses)
+        row = Row(operation.serial, step, index, spot)
+        with self._state.writing() as db:
+            journal.record(db, [row])
+        return row
+
+    def _write(self, row: Row, now: Record | None) -> None:
+        key, error = row.step.spot.folder, None
+        try:
+            self._writer.put(key, row.step.value["after"], now)
+        except Stale:
+            self._record(row, Status.FAILED)
+            raise
+        except (PostroomError, OSError) as fault:
+            error = as_postroom_error(fault)
+        try:
+            self._settle(row, self._writer.get(key), was_confirmed=error is None)
+        except (PostroomError, OSError) as fault:
+            if error is None:
+                self._record(row, Status.DONE, row.step.value["after"])
+                return
+            self._record(row, Status.UNKNOWN)
+            error = error or as_postroom_error(fault)
+        if row.status == Status.UNKNOWN:
+            raise Uncertain(
+                f"It is unknown whether {self._store.name} took the change"
+                + (f": {describe(error)}." if error else "."),
+                hint="list_operations looks again, and undo covers what did happen.",
+            )
+        if row.status == Status.FAILED:
+            raise error or PostroomError(f"{self._store.name} did not keep the change.")
+
+    def _settle(self, row: Row, now: Record | None, *, was_confirmed: bool) -> None:
+        text, before, after = now.text if now else None, *_texts(row)
+        if (text is None) == (after is None) and (
+            was_confirmed or before is None or _lines(text) == _lines(after)
+        ):
+            self._record(row, Status.DONE, text)
+        else:
+            self._record(row, Status.FAILED if text == before else Status.UNKNOWN)
+
+    def _record(self, row: Row, status: Status, stored: str | None = None) -> None:
+        row.status = status
+        if status == Status.DONE:
+            row.step = replace(row.step, value=row.step.value | {"stored": stored})
+        with self._state.writing() as db:
+            journal.record(db, [row])
+
+
+def _texts(row: Row) -> tuple[str | None, str | None]:
+    return row.step.value["before"], row.step.value["after"]
+
+
+def _lines(text: str | None) -> list[str]:
+    """Servers refold and reorder what they are given."""
+    return sorted(_FOLD.sub("", text or "").splitlines())

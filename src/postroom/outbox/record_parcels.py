@@ -1,0 +1,94 @@
+"""A change to a calendar or to rules, as a parcel that waits for review."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from postroom.changes import journal
+from postroom.changes.journal import Operation
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.records import RecordChange, RecordEngine, Rewrite, review_from_json
+from postroom.config.policy import allows_recipient, setting_name
+from postroom.model.errors import PermissionDenied, Stale
+from postroom.model.records import StoreKind
+from postroom.model.sending import Envelope, Parcel
+from postroom.system.database import Database, Transaction
+
+_ONLY_THE_OWNER = "Only the owner can change that, in postroom's configuration."
+_FOLD = re.compile(r"\r?\n[ \t]")
+
+
+def parcel_of_change(change: RecordChange, summary: str) -> Parcel:
+    recipients = change.review.recipients if change.review else ()
+    raw = json.dumps([summary, change]).encode()
+    return Parcel(change.store, Envelope("", recipients), raw)
+
+
+def change_of(parcel: Parcel) -> tuple[str, RecordChange]:
+    summary, (store, rewrites, *reviews) = json.loads(parcel.raw)
+    change = RecordChange(store, [Rewrite(*each) for each in rewrites])
+    review, review_of_undo = map(review_from_json, reviews)
+    return summary, change._replace(review=review, review_of_undo=review_of_undo)
+
+
+def check_change(mailboxes: Mailboxes, parcel: Parcel, tool: str) -> None:
+    """Raises: PermissionDenied, Unsupported, NotFound."""
+    store = mailboxes.stores.for_changing(parcel.account, tool)
+    recipients = parcel.envelope.recipients
+    for settings in mailboxes.stores.senders_of(store):
+        refused = [each for each in recipients if not allows_recipient(settings, each)]
+        if store.kind == StoreKind.RULES and not settings.allow_forwarding_rules:
+            what, key, state = "Rules may not send mail", "allow_forwarding_rules", "is not set"
+        elif settings.send == "off" and (recipients or store.kind == StoreKind.RULES):
+            what, key, state = "That would send mail", "send", '= "off"'
+        elif settings.sent_only and (recipients or store.kind == StoreKind.RULES):
+            what, key, state = "That would send mail", "sent_only", "= true"
+        elif refused:
+            what = f"Nothing may go to {', '.join(refused[:10])}"
+            key, state = "allowed_recipients", "does not cover that"
+        else:
+            continue
+        message = f"{what}: {setting_name(settings, key)} {state}."
+        raise PermissionDenied(message, hint=_ONLY_THE_OWNER)
+
+
+def change_skips_review(mailboxes: Mailboxes, parcel: Parcel) -> bool:
+    """`send = "direct"` covers mail to attendees. A rule goes on sending, so it never does."""
+    store = mailboxes.stores.for_changing(parcel.account, "")
+    senders = mailboxes.stores.senders_of(store)
+    is_mail = store.kind == StoreKind.CALENDAR and bool(parcel.envelope.recipients and senders)
+    return is_mail and all(settings.send == "direct" for settings in senders)
+
+
+def make_change(
+    state: Database,
+    state_dir: Path,
+    mailboxes: Mailboxes,
+    serial: int,
+    parcel: Parcel,
+    committing: Callable[[], None],
+) -> None:
+    """Under the item's own operation. Raises as `Sender.send`."""
+
+    def own_operation(db: Transaction) -> Operation:
+        operation = journal.operation(db, serial)
+        assert operation
+        return operation
+
+    engine = RecordEngine(state, state_dir, mailboxes.stores.for_changing(parcel.account, ""))
+    with engine.holding():
+        _, written = engine.apply(change_of(parcel)[1], own_operation, committing)
+    if not written.changed:
+        raise Stale("It was changed since, and is left as it is.")
+
+
+def altered_lines(change: RecordChange, *, unfold: bool) -> Iterator[str]:
+    for rewrite in change.rewrites:
+        before, after = (
+            (_FOLD.sub("", text or "") if unfold else text or "").replace("\r\n", "\n").split("\n")
+            for text in (rewrite.before, rewrite.after)
+        )
+        lines = list(difflib.unified_diff(before, after, lineterm="", n=8))[2:]
+        yield from ("…" if line.startswith("@@") else line for line in lines[1:] if line.strip())
