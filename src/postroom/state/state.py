@@ -19,6 +19,9 @@ _MIGRATIONS = [
         query TEXT NOT NULL
     ) WITHOUT ROWID;
 
+    -- The built-in address book.
+    CREATE TABLE contacts(key TEXT PRIMARY KEY, card TEXT NOT NULL);
+
     CREATE TABLE operations(
         serial INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,

@@ -1,0 +1,39 @@
+"""The built-in address book, for people who have none or do not let it be written."""
+
+from postroom.model.errors import Stale
+from postroom.model.records import Listing, Record, Store, StoreKind
+from postroom.system.database import Database
+
+BUILT_IN = "built-in"
+
+
+def built_in_book(state: Database) -> Store:
+    cards = _Cards(state)
+    return Store(StoreKind.BOOK, BUILT_IN, BUILT_IN, cards, cards, format="built-in")
+
+
+class _Cards:
+    def __init__(self, state: Database) -> None:
+        self._state = state
+
+    def stamp(self) -> str:
+        return ""
+
+    def listing(self) -> Listing:
+        with self._state.reading() as db:
+            return Listing([Record(*row) for row in db.rows("SELECT key, card FROM contacts")])
+
+    def get(self, key: str) -> Record | None:
+        with self._state.reading() as db:
+            text = db.value("SELECT card FROM contacts WHERE key = ?", (key,))
+        return None if text is None else Record(key, text)
+
+    def put(self, key: str, text: str | None, expected: Record | None) -> None:
+        with self._state.writing() as db:
+            stored = db.value("SELECT card FROM contacts WHERE key = ?", (key,))
+            if stored != (expected.text if expected else None):
+                raise Stale("The contact has changed meanwhile.", hint="Read it again.")
+            if text is None:
+                db.run("DELETE FROM contacts WHERE key = ?", (key,))
+            else:
+                db.run("INSERT OR REPLACE INTO contacts VALUES(?, ?)", (key, text))
