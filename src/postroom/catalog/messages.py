@@ -110,7 +110,7 @@ class _Batch:
         # In rising order: FTS5 writes out a segment whenever a row id goes down.
         contents = sorted([(seq, r) for seq, (_, r) in new] + list(self._completed.items()))
         db.run_many(
-            "INSERT OR REPLACE INTO summaries VALUES(?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO summaries VALUES(?, ?, ?, ?, ?, ?, ?, ?)",
             [(seq, *record.summary) for seq, record in contents],
         )
         db.run_many(

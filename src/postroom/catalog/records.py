@@ -38,7 +38,7 @@ class Record(NamedTuple):
     list_id: str
     links: tuple[int, ...]
     stray: bool
-    summary: tuple[str, str, str, str, str, bytes]  # the columns of `summaries`
+    summary: tuple[str, str, str, str, str, str, bytes]  # the columns of `summaries`
     words: tuple[str, ...]  # the columns of `words`
 
     @property
@@ -90,13 +90,15 @@ def _date(headers: Headers, copy: "Fetched") -> int | None:
     return None if date is None else int(date)
 
 
-def _summary(message: Message, packed_text: bytes) -> tuple[str, str, str, str, str, bytes]:
+def _summary(message: Message, packed_text: bytes) -> tuple[str, str, str, str, str, str, bytes]:
     headers = message.headers
+    recipients = headers.to + headers.cc + headers.bcc
     return (
         headers.message_id,
         headers.subject,
         headers.sender.name if headers.sender else "",
-        "\n".join([address for _, address in headers.to + headers.cc + headers.bcc]).lower(),
+        "\n".join([address for _, address in recipients]).lower(),
+        "\n".join([name for name, _ in recipients]),
         json.dumps(message.attachments) if message.attachments else "",
         packed_text,
     )

@@ -2,7 +2,7 @@
 
 from enum import IntFlag
 
-VERSION = 1
+VERSION = 2
 
 # A message's `seq` is its date shifted left, plus a count within that second. So every
 # table and the word index are in date order, and "newest first" needs no sort.
@@ -57,6 +57,7 @@ CREATE TABLE summaries(
     subject TEXT NOT NULL,
     sender_name TEXT NOT NULL,
     recipients TEXT NOT NULL,  -- the addresses of To, Cc and Bcc, one to a line
+    recipient_names TEXT NOT NULL,  -- line for line
     attachments TEXT NOT NULL,  -- JSON, or empty
     text BLOB NOT NULL  -- compressed
 );
