@@ -51,7 +51,8 @@ def show_log(result: Json) -> None:
 
 def show_undo(result: Json) -> None:
     if "status" in result:
-        say(f"{result['operation']} is {result['status']}. {result.get('note', '')}".strip())
+        status = result["status"].replace("_", " ")
+        say(f"{result['operation']} is {status}. {result.get('note', '')}".strip())
         return
     say(f"Undid {result['undone']}: {result['changed']:,} changed back.")
     skipped = result.get("skipped", ())

@@ -18,6 +18,8 @@ from postroom.system.database import Database, Transaction
 
 _ONLY_THE_OWNER = "Only the owner can change that, in postroom's configuration."
 _FOLD = re.compile(r"\r?\n[ \t]")
+_ZONE = re.compile(r"^BEGIN:VTIMEZONE\r?$.*?^END:VTIMEZONE\r?$", re.MULTILINE | re.DOTALL)
+_CONTEXT_LINES = 8
 
 
 def parcel_of_change(change: RecordChange, summary: str) -> Parcel:
@@ -84,11 +86,14 @@ def make_change(
         raise Stale("It was changed since, and is left as it is.")
 
 
-def altered_lines(change: RecordChange, *, unfold: bool) -> Iterator[str]:
+def altered_lines(change: RecordChange) -> Iterator[str]:
+    """An event is shown whole, since whole it is mailed; other records around what changes."""
     for rewrite in change.rewrites:
-        before, after = (
-            (_FOLD.sub("", text or "") if unfold else text or "").replace("\r\n", "\n").split("\n")
-            for text in (rewrite.before, rewrite.after)
-        )
-        lines = list(difflib.unified_diff(before, after, lineterm="", n=8))[2:]
-        yield from ("…" if line.startswith("@@") else line for line in lines[1:] if line.strip())
+        texts = [text or "" for text in (rewrite.before, rewrite.after)]
+        is_event = any(text.lstrip().upper().startswith("BEGIN:VCALENDAR") for text in texts)
+        if is_event:
+            texts = [_ZONE.sub("", _FOLD.sub("", text)) for text in texts]
+        before, after = (re.findall(r"[^\n]+", text.replace("\r\n", "\n")) for text in texts)
+        context = len(before) if is_event else _CONTEXT_LINES
+        lines = list(difflib.unified_diff(before, after, lineterm="", n=context))[3:]
+        yield from ("…" if line.startswith("@@") else line for line in lines)

@@ -23,7 +23,6 @@ from postroom.mime.invisible import strip_invisible
 from postroom.mime.params import parse_params
 from postroom.mime.parts import Part, Tree
 from postroom.model.message import Address, Attachment
-from postroom.model.records import StoreKind
 from postroom.model.sending import Caution, Parcel
 from postroom.outbox.items import Item, Outcome, State
 from postroom.outbox.record_parcels import altered_lines, change_of
@@ -226,7 +225,7 @@ def _parcel_review(parcel: Parcel, account: str) -> ParcelReview:
 def _change_review(parcel: Parcel, store: str) -> ParcelReview:
     summary, change = change_of(parcel)
     assert change.review
-    lines = altered_lines(change, unfold=store.startswith(StoreKind.CALENDAR))
+    lines = altered_lines(change)
     return ParcelReview(
         store,
         to=tuple(_shown_person(Address("", each)) for each in parcel.envelope.recipients),

@@ -196,17 +196,19 @@ def _settle(changing: Changing) -> list[str]:
 def _show(db: Transaction, operation: Operation, names: dict[str, str]) -> Json:
     item = store.load(db, operation.serial, with_bytes=False)
     accounts = {names[key] for key, _ in operation.places if key in names}
-    return {
+    shown: Json = {
         "operation": operation.id,
         "time": local_time(operation.time),
         "tool": operation.tool,
         "summary": operation.summary,
         "accounts": sorted(accounts) if len(names) > 1 else None,
-    } | (
-        {"status": item.state, "send_at": local_time(item.send_at), "note": clipped(item.note, 300)}
-        if item
-        else _counts(journal.rows_of(db, operation.serial))
-    )
+    }
+    if item:
+        shown |= {"status": item.state, "send_at": local_time(item.send_at)}
+        shown["note"] = clipped(item.note, 300)
+    if not item or (item.parcels[0].is_change and item.state == State.SENT):
+        shown |= _counts(journal.rows_of(db, operation.serial))
+    return shown
 
 
 def _counts(rows: Sequence[Row]) -> Json:

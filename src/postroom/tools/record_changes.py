@@ -8,7 +8,7 @@ from postroom.changes import journal
 from postroom.changes.journal import Operation, Status
 from postroom.changes.records import RecordChange, RecordEngine, Rewrite, reversal
 from postroom.model.records import Edit, Review, Store, StoreKind
-from postroom.outbox.items import Item, unstaged
+from postroom.outbox.items import Item, State, unstaged
 from postroom.tools.declaration import Call, Json
 from postroom.tools.outgoing import stage_once
 from postroom.tools.results import clipped
@@ -26,7 +26,7 @@ def change_records(
     review_of_undo: Review | None = None,
     request: object = None,
 ) -> Json:
-    """Gives `operation`, and `changed` or an outbox item's `status`.
+    """Gives `operation`, `changed`, and any outbox item's `status`.
 
     An undo needs the same review, or else `review_of_undo`. A shared calendar gets its review
     here. Calls with an equal `request` (the tool's arguments) share one outbox item.
@@ -57,7 +57,7 @@ def undo_records(call: Call, target: Operation, summary: str) -> Json:
         return {"operation": target.id, "changed": 0, "skipped": skipped, "note": note}
     if change.review:
         change = change._replace(review=change.review._replace(text=""))
-    return {"changed": 0} | _make(call, change, summary, target.id, target) | {"undone": target.id}
+    return _make(call, change, summary, target.id, target) | {"undone": target.id}
 
 
 def _make(
@@ -76,7 +76,8 @@ def _make(
             draft = unstaged(summary, [parcel_of_change(change, summary)], [])
             return desk.stage(call.tool, digest, replace(draft, undoes=undoes))
 
-        return stage_once(call, [store.key, request], stage)
+        staged = stage_once(call, [store.key, request], stage)
+        return staged | {"changed": len(change.rewrites) * (staged["status"] == State.SENT)}
     engine = RecordEngine(room.state, room.places.state_dir, store)
     with room.working(), engine.holding():
         operation, written = engine.apply(

@@ -38,7 +38,7 @@ def _row(site: Site, item: Json) -> Element:
     state = control = None
     if "status" in item:
         state = badge(*STATES[State(item["status"])])
-    else:
+    if "changed" in item:
         counts = ("changed", "undone", "failed", "unknown")
         facts += [f"{item[name]:,} {name}" for name in counts if name in item]
         if item["changed"] > item.get("undone", 0) and item["tool"] != "purge_mail":
@@ -54,6 +54,8 @@ def undo(room: Postroom, operation: str) -> Notice:
     result, is_error = answer(Call(room), "undo", {"operation": operation})
     if is_error:
         return Notice("bad", "Nothing was undone", (result["error"]["message"],))
+    if result.get("status") == State.AWAITING_REVIEW:
+        return Notice("warn", "Not undone yet", ("The undo waits in the outbox for your review.",))
     skipped = result.get("skipped", ())
     details = [capitalised(result[name]) for name in ("note", "incomplete") if name in result]
     if skipped:

@@ -84,6 +84,8 @@ def _approval(site: Site, item: Item) -> Element:
         label = "Approve and send again"
     elif item.state == State.FAILED:
         label = "Approve and try again"
+    elif item.parcels[0].is_change and not item.parcels[0].envelope.recipients:
+        label = "Approve"
     else:
         is_later = (item.send_at or 0) > time.time()
         label = "Approve and schedule" if is_later else "Approve and send"

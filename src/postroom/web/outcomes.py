@@ -27,7 +27,9 @@ def of_approval(item: Item, stays_here: bool) -> Notice:
     tone, title = STATES[item.state]
     problems = troubles(item)
     details = [summary_of(item), *problems]
-    if item.state == State.SENT and stays_here:
+    if item.state == State.SENT and item.parcels[0].is_change:
+        title = "Done"
+    elif item.state == State.SENT and stays_here:
         title = "Sent" if problems else "Filed in Sent"
         details.append(SENT_ONLY)
     elif item.state == State.APPROVED and item.send_at and not problems:
