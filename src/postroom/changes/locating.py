@@ -68,21 +68,31 @@ def _renamed(spot: Spot, rename: journal.Row) -> Spot:
 class Found(NamedTuple):
     spot: Spot
     sighting: Sighting
-    fingerprint: bytes
+    fingerprints: tuple[bytes, ...]  # of its headers, then of their stand-in if it has one
+
+    @property
+    def fingerprint(self) -> bytes:
+        return self.fingerprints[0]
 
     @property
     def is_deleted(self) -> bool:
         return bool(self.sighting.marks.flags & Flag.DELETED)
 
-    def is_mail(self, account: str, identity: int) -> bool:
-        return message_number(account, self.fingerprint) == identity
+    def has(self, fingerprint: str) -> bool:
+        return bytes.fromhex(fingerprint) in self.fingerprints
+
+    def fingerprint_as(self, account: str, identity: int) -> str:
+        """Empty if it is not that mail."""
+        fitting = (each for each in self.fingerprints if message_number(account, each) == identity)
+        return next(fitting, b"").hex()
 
 
 def found_at(folder: Spot, sighting: Sighting) -> Found:
     from postroom.mime.headers import parse_headers
 
     spot = folder._replace(locator=sighting.locator)
-    return Found(spot, sighting, parse_headers(sighting.headers).identity)
+    heads = (sighting.headers, sighting.stand_in) if sighting.stand_in else (sighting.headers,)
+    return Found(spot, sighting, tuple(parse_headers(head).identity for head in heads))
 
 
 def by_folder(spots: Iterable[Spot]) -> dict[Spot, list[str]]:

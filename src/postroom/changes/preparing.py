@@ -59,7 +59,8 @@ class Preparer:
         )
         for index, step in current:
             copy = found.get(step.spot)
-            if not copy or not copy.is_mail(step.spot.account, step.identity):
+            fingerprint = copy.fingerprint_as(step.spot.account, step.identity) if copy else ""
+            if not copy or not fingerprint:
                 prepared.skipped.append((step, "moved_since"))
                 continue
             marks = copy.sighting.marks
@@ -72,7 +73,6 @@ class Preparer:
             elif kind == Kind.UNCOPY and marks[:2] != step.add[:2]:
                 prepared.skipped.append((step, "changed_since"))
             else:
-                fingerprint = copy.fingerprint.hex()
                 prepared.rows.append(
                     Row(self._operation, taken, index, step.spot, fingerprint, marks)
                 )
@@ -89,7 +89,7 @@ class Preparer:
         leaving = {row.step.spot for row in prepared.rows}
 
         def survives(row: Row, other: Found | None) -> bool:
-            if not other or other.spot in leaving or other.fingerprint.hex() != row.fingerprint:
+            if not other or other.spot in leaving or not other.has(row.fingerprint):
                 return False
             stayed = other.spot.folder == planned[row.index].folder
             return stayed or not is_discarded(self._mailboxes, other.spot)
@@ -127,7 +127,7 @@ class Preparer:
         for row in rows:
             row.bookmark = bookmark
             copy = found.get(existing.get(row.index, NOWHERE))
-            if copy and copy.fingerprint.hex() == row.fingerprint:
+            if copy and copy.has(row.fingerprint):
                 row.result = copy.spot
                 if half := halves.get(row.step.spot):
                     half.status, half.reason = Status.FAILED, "a later move took it over"

@@ -68,7 +68,7 @@ def new_copies(
         if any(row.step.spot.locator not in told for row in rows):
             raise
         arrivals, bookmark = [], writer.bookmark(to.folder)
-    folder = Spot(to.account, to.folder, bookmark.epoch)
+    folder = Spot(to.account, to.folder, bookmark.epoch or writer.bookmark(to.folder).epoch)
     free = {found.spot: found for found in (found_at(folder, each) for each in arrivals)}
     expected = {row.serial: row.result for row in rows if row.result != NOWHERE} | {
         row.serial: folder._replace(locator=told[row.step.spot.locator])
@@ -79,14 +79,17 @@ def new_copies(
     by_fingerprint: dict[str, list[Found]] = {}
     for spot, found in free.items():
         if spot not in expected.values() and not found.is_deleted:
-            by_fingerprint.setdefault(found.fingerprint.hex(), []).append(found)
+            for fingerprint in set(found.fingerprints):
+                by_fingerprint.setdefault(fingerprint.hex(), []).append(found)
     copies = {}
     for row in rows:
         named = free.get(expected.get(row.serial, NOWHERE))
-        if named and named.fingerprint.hex() == row.fingerprint and not named.is_deleted:
+        if named and named.has(row.fingerprint) and not named.is_deleted:
             copies[row.serial] = named
         elif alike := by_fingerprint.get(row.fingerprint):
-            copies[row.serial] = alike.pop(0)
+            copies[row.serial] = claimed = alike[0]
+            for fingerprint in set(claimed.fingerprints):
+                by_fingerprint[fingerprint.hex()].remove(claimed)
     return copies
 
 
@@ -111,7 +114,7 @@ def _settle_copied(row: Row, copy: Found, original: Found | None, stays_anyway: 
     _conclude(row, True)
     row.result, row.after = copy.spot, copy.sighting.marks
     if not row.result_id:
-        number = message_number(copy.spot.account, copy.fingerprint)
+        number = message_number(copy.spot.account, bytes.fromhex(row.fingerprint))
         row.result_id = row.step.message if number == row.step.identity else format_id(number)
     if row.step.kind == Kind.MOVE and original and not stays_anyway:
         row.step, row.reason = replace(row.step, kind=Kind.HALF_MOVE), HALF_MOVED

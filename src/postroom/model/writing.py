@@ -30,12 +30,14 @@ class Sighting(NamedTuple):
     marks: Marks
     headers: bytes  # enough for `Headers.identity`
     uid: int | None = None
+    # The headers that its reader makes up for it while the mail itself is not on disk.
+    stand_in: bytes = b""
 
 
 class Bookmark(NamedTuple):
     """A moment in a folder's life."""
 
-    epoch: str
+    epoch: str  # empty for a folder that gets one only with its first mail
     position: str
 
 
