@@ -19,6 +19,8 @@ TOOL_NAMES = (
     "save_draft",
     "send_mail",
     "unsubscribe",
+    "search_contacts",
+    "manage_contact",
     "undo",
     "list_operations",
     "manual",

@@ -8,6 +8,7 @@ from postroom.model.errors import InvalidArgument, PostroomError, as_postroom_er
 from postroom.tools import (
     accounts,
     appending,
+    contacts,
     counting,
     drafting,
     exporting,
@@ -41,6 +42,7 @@ _FAMILIES = (
     drafting,
     sending,
     unsubscribing,
+    contacts,
     operations,
     manual,
 )

@@ -1,0 +1,66 @@
+"""Contacts in a running Thunderbird, through MCP."""
+
+import pytest
+
+from tests.support.room import Refused, served
+
+BOOK = 'const book = MailServices.ab.getDirectory("jsaddrbook://abook.sqlite");'
+CARD = BOOK + 'const card = book.cardForEmailAddress("ines@example.org");'
+
+
+def test_contacts_are_changed_and_each_change_undone(thunderbird):
+    def stored():
+        return thunderbird.run(CARD + 'return card?.getProperty("_vCard", "") ?? null;')
+
+    arguments = ("--mail", thunderbird.profile, "serve")
+    with served("allow_contact_changes = true", arguments) as tools:
+
+        def read():
+            return tools.search_contacts(id=made["id"])["items"][0]
+
+        made = tools.manage_contact(
+            action="create",
+            first_name="Inês",
+            last_name="Sá; Jr, II",
+            emails=[{"address": "ines@example.org", "type": "work"}, "i2@example.org"],
+            phones="+1 555 0100",
+            addresses={"street": "1 Rua, A", "city": "Porto"},
+            birthday="1980-02-29",
+            note="a; b, c\\d\nEND:VCARD\nEMAIL:no@example.org",
+        )
+        assert made["book"] == "Personal Address Book"
+        assert "Inês" in stored()
+        first = read()
+        assert (first["last_name"], first["birthday"]) == ("Sá; Jr, II", "1980-02-29")
+        assert first["emails"] == ["ines@example.org", "i2@example.org"]
+        assert first["note"] == "a; b, c\\d\nEND:VCARD\nEMAIL:no@example.org"
+        tools.undo()
+        assert stored() is None
+
+        made = tools.manage_contact(action="create", name="Inês", emails="ines@example.org")
+        thunderbird.run(
+            CARD
+            + """card.vCardProperties.addValue("x-shoe", "38");
+            book.modifyCard(card);
+            const list = Cc["@mozilla.org/addressbook/directoryproperty;1"]
+              .createInstance(Ci.nsIAbDirectory);
+            list.isMailList = true;
+            list.dirName = "Choir";
+            book.addMailList(list).addCard(card);"""
+        )
+        original = stored()
+        tools.manage_contact(action="update", id=made["id"], title="Chef")
+        assert read()["title"] == "Chef"
+        assert "X-SHOE:38" in stored()
+        assert "POSTROOM" not in stored()
+        tools.manage_contact(action="delete", id=made["id"])
+        assert stored() is None
+        with pytest.raises(Refused, match="not_found"):
+            read()
+        tools.undo()
+        tools.undo()
+        assert stored() == original
+        [choir] = tools.search_contacts(query="choir")["items"]
+        assert choir["members"] == ["Inês <ines@example.org>"]
+        assert tools.undo(operation=made["operation"])["skipped"]
+        assert stored() == original
