@@ -4,14 +4,16 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from postroom.app.identities import with_identities
 from postroom.app.mirrored import with_writing
-from postroom.app.senders import with_sender
+from postroom.app.senders import with_client, with_sender
 from postroom.catalog.catalog import Catalog, get_status
 from postroom.catalog.hiding import is_hidden
 from postroom.catalog.view import Summary, View
 from postroom.config.policy import forbidding_setting
 from postroom.config.settings import AccountSettings, Places
 from postroom.model.account import Source
+from postroom.model.errors import NotDownloaded
 from postroom.model.errors import PostroomError, Stale, StorageError, Unreachable, as_postroom_error
 from postroom.model.ids import message_number
 from postroom.model.mailbox import Folder
@@ -32,8 +34,9 @@ class Account:
     def __init__(
         self, settings: AccountSettings, source: Source, places: Places, state: Database
     ) -> None:
-        self.settings = settings
-        self.source = source = with_writing(with_sender(source, settings), settings, state)
+        self.settings = settings = with_identities(settings, source)
+        source = with_client(with_sender(source, settings), places.state_dir)
+        self.source = source = with_writing(source, settings, state)
         self.name = settings.name
         self.email = settings.email or source.email
         self.aliases = tuple(a for a in (*settings.aliases, *source.aliases) if a != self.name)
@@ -117,6 +120,8 @@ class Account:
                         self.target.traffic.add(len(copy.raw))
                     if copy.error:
                         failure = PostroomError(f"Message {message.id}: {copy.error}.")
+                    elif copy.extent < extent:
+                        failure = NotDownloaded(message.id)
                     elif self.identity_of(copy.raw) == message.key[0]:
                         return copy
             except Unreachable:

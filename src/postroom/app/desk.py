@@ -27,6 +27,7 @@ from postroom.model.records import STORE_PREFIX
 from postroom.model.sending import Caution, Parcel
 from postroom.outbox import policy, store
 from postroom.outbox.items import APPROVABLE, Item, State
+from postroom.outbox.windows import Windows, refuse_other_review
 from postroom.system.database import Transaction
 
 # More than anyone reviews: an assistant gone astray must not fill the disk.
@@ -79,12 +80,14 @@ class Desk:
             found = [each for parcel in parcels for each in cautions_for(parcel, known, original)]
         return list(dict.fromkeys(found))
 
-    def check(self, tool: str, parcels: Sequence[Parcel], cautions: Sequence[Caution]) -> bool:
+    def check(
+        self, tool: str, parcels: Sequence[Parcel], cautions: Sequence[Caution], window: str = ""
+    ) -> bool:
         """Whether these would go without review. Raises if they may not go."""
         mailboxes = self._mailboxes()
-        policy.check_parcels(mailboxes, parcels, tool)
-        is_direct = policy.skips_review(mailboxes, parcels)
-        if is_direct and (grave := [each.text for each in cautions if each.needs_review]):
+        policy.check_parcels(mailboxes, parcels, tool, in_window=bool(window))
+        is_direct = not window and policy.skips_review(mailboxes, parcels)
+        if (is_direct or window) and (grave := [c.text for c in cautions if c.needs_review]):
             raise PermissionDenied(
                 f"Nothing was sent. {' '.join(grave[:5])} No review would show that.",
                 hint="Correct it, or use save_draft so that the owner sends it themselves.",
@@ -105,7 +108,7 @@ class Desk:
 
     def stage(self, tool: str, request: str, draft: Item) -> Item:
         """`draft` gives the contents. What needs no review and is due is delivered now."""
-        is_direct = self.check(tool, draft.parcels, draft.cautions)
+        is_direct = self.check(tool, draft.parcels, draft.cautions, draft.window)
         item = self._added(tool, request, draft, is_direct)
         if item.is_repeat:
             return self.resume(item)
@@ -145,6 +148,7 @@ class Desk:
         """Raises: Unsupported, for what has left or is leaving."""
         self.settle()
         mailboxes = self._mailboxes()
+        Windows(self._state, mailboxes).close(self.get(item_id))
         with self._state.writing() as db:
             item = _named(db, mailboxes, item_id)
             if item.state in (State.SENDING, State.SENT):
@@ -205,6 +209,7 @@ class Desk:
         """Make the states true: expire the forgotten, and see to what killed processes left."""
         from postroom.outbox.delivery import recover
 
+        Windows(self._state, Mailboxes(self._room.accounts)).follow()
         with self._state.reading() as db:
             overdue = store.overdue_for_review(db)
             sending = [store.reload(db, serial) for serial in store.in_states(db, [State.SENDING])]
@@ -284,6 +289,7 @@ def _as_shown(
     db: Transaction, mailboxes: Mailboxes, item_id: str, digest: str, states: Sequence[State]
 ) -> Item:
     item = _named(db, mailboxes, item_id)
+    refuse_other_review(item)
     if item.state not in states:
         raise Stale(
             f"{item.id} is {item.state.replace('_', ' ')} by now.", hint="Look at it again."

@@ -1,6 +1,7 @@
 """Wiring for an account that sends."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from postroom.config.settings import AccountSettings
@@ -9,6 +10,18 @@ from postroom.sources.smtp.sender import SentOnlySender, SmtpSender
 
 if TYPE_CHECKING:
     from postroom.sources.smtp.credentials import Credentials
+
+
+def with_client(source: Source, state_dir: Path) -> Source:
+    """Thunderbird sends for its accounts, unless they have a sender already. Does no I/O."""
+    if source.kind != "thunderbird":
+        return source
+    from postroom.sources.thunderbird.client import ThunderbirdClient
+
+    profile, account = (getattr(source.reader, name) for name in ("profile", "account"))
+    client = ThunderbirdClient(profile, account.key, state_dir)
+    sender = source.sender or (client if account.identities else None)
+    return replace(source, client=client, sender=sender)
 
 
 def with_sender(source: Source, settings: AccountSettings) -> Source:

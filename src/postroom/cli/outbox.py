@@ -126,8 +126,8 @@ class _Session:
 def _choices(item: Item) -> list[str]:
     is_one_mail = len(item.parcels) == 1 and item.parcels[0].is_mail
     offered = {
-        "send": item.state in APPROVABLE,
-        "edit": is_one_mail and item.state != State.UNKNOWN,
+        "send": item.state in APPROVABLE and not item.window,
+        "edit": is_one_mail and item.state != State.UNKNOWN and not item.window,
     }
     return [*(name for name in offered if offered[name]), "discard", "skip", "quit"]
 

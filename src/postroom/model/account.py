@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from postroom.model.client import MailClient
 from postroom.model.reading import MailReader, MailServer, Mirror
 from postroom.model.sending import Sender
 from postroom.model.writing import MailWriter, Overlay
@@ -34,5 +35,10 @@ class Source:
     mirror: Mirror | None = None
     writer: MailWriter | None = None
     sender: Sender | None = None
+    client: MailClient | None = None  # the mail program whose account it is
     overlay: Overlay | None = None
     why_read_only: str = ""  # a clause, where there is no writer
+
+    @property
+    def is_sent_by_client(self) -> bool:
+        return self.client is not None and self.sender is self.client

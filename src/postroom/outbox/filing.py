@@ -45,6 +45,8 @@ class Filing:
         """A mailbox that is out of reach is no reason not to send."""
         if not parcel.is_mail or why_not_writable(self._mailboxes[parcel.account]):
             return
+        if self._mailboxes[parcel.account].source.is_sent_by_client:
+            return
         with contextlib.suppress(PostroomError, OSError):
             bookmark = json.dumps(bookmark_sent(self._mailboxes, parcel.account))
             with self._state.writing() as db:
@@ -102,7 +104,7 @@ class Filing:
         if parcel.is_change:
             return ""
         mailbox = self._mailboxes[parcel.account]
-        if parcel.url or mailbox.settings.file_sent == "never":
+        if parcel.url or mailbox.settings.file_sent == "never" or mailbox.source.is_sent_by_client:
             return ""
         if error := why_not_writable(mailbox):
             raise error

@@ -60,6 +60,8 @@ class Item:
     note: str = ""
     # Rises with each attempt and edit, so that one approval cannot serve twice.
     rounds: int = 0
+    # The name of the compose window that is its review, if the owner's mail program shows it.
+    window: str = ""
     # Staging found it there already. Not stored.
     is_repeat: bool = False
     undoes: Operation | None = None  # only of one that is yet to be staged

@@ -20,11 +20,26 @@ _HOUR_SECONDS = 3600
 
 def why_no_way_out(mailbox: Mailbox) -> PostroomError | None:
     """Even for a request that needs no SMTP server."""
-    if mailbox.settings.read_only or not (mailbox.source.sender or mailbox.source.writer):
+    source = mailbox.source
+    if mailbox.settings.read_only or not (source.sender or source.writer):
         return why_not_writable(mailbox)
     if mailbox.settings.send == "off":
         return denied(mailbox, "Sending is off", 'send = "off"')
+    if source.client and source.is_sent_by_client and not source.client.is_installed():
+        return Unsupported(
+            f"Account {mailbox.name} has no way out: Thunderbird's add-on is not installed.",
+            hint="The owner can run `postroom thunderbird install`."
+            + f" Or accounts.{mailbox.name}.handoff = true opens plain mail in Thunderbird."
+            * (not mailbox.settings.handoff),
+        )
     return None
+
+
+def why_not_composable(mailbox: Mailbox) -> PostroomError | None:
+    """For a mail that may also be handed off."""
+    error = why_not_sendable(mailbox)
+    can_hand_off = mailbox.settings.handoff and mailbox.source.is_sent_by_client
+    return None if can_hand_off and isinstance(error, Unsupported) else error
 
 
 def why_not_sendable(mailbox: Mailbox) -> PostroomError | None:
@@ -37,14 +52,17 @@ def why_not_sendable(mailbox: Mailbox) -> PostroomError | None:
     return error
 
 
-def check_parcels(mailboxes: Mailboxes, parcels: Sequence[Parcel], tool: str) -> None:
+def check_parcels(
+    mailboxes: Mailboxes, parcels: Sequence[Parcel], tool: str, *, in_window: bool = False
+) -> None:
     """Raises: PermissionDenied, Unsupported."""
     for parcel in parcels:
         if parcel.is_change:
             check_change(mailboxes, parcel, tool)
             continue
         mailbox = mailboxes[parcel.account]
-        if error := (why_no_way_out if parcel.url else why_not_sendable)(mailbox):
+        why_not = why_not_composable if in_window else why_not_sendable
+        if error := (why_no_way_out if parcel.url else why_not)(mailbox):
             raise error
         if cause := forbidding_setting(mailbox.settings, tool):
             raise PermissionDenied(f"{tool} is off for account {mailbox.name}: {cause}.")
@@ -59,6 +77,23 @@ def check_parcels(mailboxes: Mailboxes, parcels: Sequence[Parcel], tool: str) ->
         if refused:
             what = f"Nothing may go to {', '.join(refused[:10])}"
             raise denied(mailbox, what, "allowed_recipients does not cover that")
+        if not (in_window or parcel.url):
+            _check_without_window(mailbox, parcel)
+
+
+def _check_without_window(mailbox: Mailbox, parcel: Parcel) -> None:
+    client = mailbox.source.client
+    if not client or mailbox.settings.sent_only:
+        return
+    identity = client.identity(parcel.envelope.sender)
+    if identity and identity.encrypts:
+        raise PermissionDenied(
+            f"Nothing was sent. Thunderbird encrypts mail from {identity.email}, so that goes"
+            " only from its compose window, never directly or at a set time.",
+            hint='With send = "review" and no send_at, send_mail opens that window.',
+        )
+    if mailbox.source.is_sent_by_client:
+        client.check(parcel, in_window=False)
 
 
 def check_rate(db: Transaction, mailboxes: Mailboxes, parcels: Sequence[Parcel]) -> None:

@@ -41,11 +41,14 @@ def add(db: Transaction, tool: str, request: str, draft: Item) -> int:
         (serial, State.AWAITING_REVIEW.value, int(time.time()), request, draft.send_at),
     )
     set_contents(db, serial, draft)
+    if draft.window:  # it can leave at any moment, so it counts against the rate
+        db.run("UPDATE parcels SET left_at = ? WHERE operation = ?", (int(time.time()), serial))
     return serial
 
 
 def _set_details(db: Transaction, serial: int, item: Item) -> None:
-    details = json.dumps({"cautions": item.cautions, "follow_up": asdict(item.follow_up)})
+    fields = {"cautions": item.cautions, "follow_up": asdict(item.follow_up)}
+    details = json.dumps(fields | ({"window": item.window} if item.window else {}))
     db.run("UPDATE outbox SET details = ? WHERE operation = ?", (details, serial))
 
 
@@ -93,6 +96,7 @@ def load(db: Transaction, serial: int, *, with_bytes: bool = True) -> Item | Non
         FollowUp(**fields["follow_up"]),
         note,
         rounds,
+        fields.get("window", ""),
     )
 
 
@@ -233,8 +237,15 @@ def is_unfinished(db: Transaction, serial: int) -> bool:
 def overdue_for_review(db: Transaction) -> list[int]:
     return db.column(
         "SELECT operation FROM outbox WHERE state = 'awaiting_review'"
-        " AND max(changed, coalesce(send_at, 0)) < ?",
+        " AND max(changed, coalesce(send_at, 0)) < ? AND details ->> 'window' IS NULL",
         (time.time() - REVIEW_SECONDS,),
+    )
+
+
+def in_windows(db: Transaction) -> list[int]:
+    return db.column(
+        "SELECT operation FROM outbox WHERE state = 'awaiting_review'"
+        " AND details ->> 'window' IS NOT NULL"
     )
 
 

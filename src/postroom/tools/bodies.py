@@ -1,9 +1,11 @@
 """A message's body for showing, from the best copy within reach."""
 
+import contextlib
 from typing import Literal, NamedTuple
 
 from postroom.catalog.hiding import discreet
 from postroom.catalog.schema import Trait
+from postroom.model.errors import NotDownloaded
 from postroom.model.errors import PostroomError, Unreachable, describe, with_message
 from postroom.model.message import Attachment, Extent, Headers
 from postroom.model.reading import Fetched
@@ -44,6 +46,29 @@ class Bodies:
             hidden = [home.name for home in homes if account.hides_folder(home.name, homes)]
             raise with_message(fault, discreet(fault.message, hidden)) from fault
 
+    def decrypted(self, named: Named, body_format: BodyFormat, full_links: bool) -> Shown | None:
+        """If the owner has opted in. It is asked for each time, and kept nowhere."""
+        account, message = named
+        client = account.source.client
+        if not (client and account.settings.decrypt and message.traits & Trait.ENCRYPTED):
+            return None
+        from postroom.mime.headers import parse_headers
+        from postroom.mime.views import read_body
+
+        try:
+            headers = parse_headers(self.content(named, Extent.HEADERS).raw)
+            raw = client.decrypted(headers)
+        except PostroomError as fault:
+            self._survey.note(account, [f"{message.id} was not decrypted: {describe(fault)}"])
+            return None
+        body = read_body(raw, body_format, extent=Extent.WHOLE, full_links=full_links)
+        if body.encrypted:
+            self._survey.note(account, [f"Thunderbird could not decrypt all of {message.id}"])
+        if body.attachments:
+            self._survey.note(account, [f"only Thunderbird opens the attachments of {message.id}"])
+        headers = headers._replace(subject=parse_headers(raw).subject or headers.subject)
+        return Shown(body.text, body.attachments, body.hidden_chars, body.warnings, headers)
+
     def show(self, named: Named, body_format: BodyFormat, full_links: bool = False) -> Shown:
         from postroom.mime.headers import parse_headers
         from postroom.mime.views import read_body
@@ -52,10 +77,14 @@ class Bodies:
         try:
             copy = self.content(named, Extent.TEXT)
         except PostroomError as fault:
-            textless = message.traits & Trait.TEXTLESS
+            textless = message.traits & Trait.TEXTLESS and not message.text
             lack = "text is not cached" if textless else "only indexed text is shown"
             self._survey.note(named.account, [f"{lack}: {describe(fault)}"])
-            return Shown(message.text, message.attachments)
+            known = None
+            if isinstance(fault, NotDownloaded):
+                with contextlib.suppress(PostroomError):
+                    known = parse_headers(self.content(named, Extent.HEADERS).raw)
+            return Shown(message.text, message.attachments, headers=known)
         body = read_body(copy.raw, body_format, extent=copy.extent, full_links=full_links)
         headers = parse_headers(copy.raw)
         return Shown(body.text, body.attachments, body.hidden_chars, body.warnings, headers)

@@ -20,7 +20,7 @@ from postroom.model.errors import ConfigError, InvalidArgument, PermissionDenied
 from postroom.model.message import Address, Extent, Headers
 from postroom.outbox.items import FollowUp
 from postroom.tools import attaching, identities
-from postroom.tools.composing import Composed, Writing
+from postroom.tools.composing import UNENCRYPTED_REPLY, Composed, Writing
 from postroom.tools.declaration import Call
 from postroom.tools.naming import Named
 from postroom.tools.originals import Originals
@@ -70,6 +70,9 @@ class Composer:
         elif original:
             letter, appendix = self._replying(letter, account, original)
         letter = self._with_arguments(letter, account)
+        # A stored draft has had them, but a hand-off adds them again.
+        if not draft or account.settings.handoff:
+            letter = identities.with_automatic_copies(letter, account)
         letter = self._with_text(letter, account, identity, appendix, is_new=not draft)
         letter = replace(letter, date=date, message_id=new_message_id(letter.sender.address))
         attaching.check_count(account, len(letter.attachments))
@@ -138,7 +141,7 @@ class Composer:
         if not (to or self._writing.to):
             raise InvalidArgument(f"Message {original.id} names nobody to answer.", hint="Set to.")
         if original.body.encrypted:
-            self._notes.append("the original is encrypted, and this reply is not")
+            self._notes.append(UNENCRYPTED_REPLY)
         parent, references = answering.threading_of(headers)
         subject = answering.reply_subject(headers.subject)
         letter = replace(

@@ -19,6 +19,8 @@ Attachments = Annotated[
 ]
 HeaderLines = Annotated[Pairs | None, "Extra headers, such as Importance."]
 
+UNENCRYPTED_REPLY = "the original is encrypted, and this reply is not"
+
 
 @dataclass(frozen=True)
 class Writing:

@@ -5,9 +5,17 @@ from dataclasses import replace
 
 from postroom.app.account import Account
 from postroom.app.room import OWNER_ONLY
-from postroom.compose.addresses import address_key
+from postroom.compose.addresses import address_key, distinct, parse_recipients
+from postroom.compose.letter import Letter
 from postroom.config.settings import Identity
-from postroom.model.errors import Ambiguous, PermissionDenied, PostroomError, Unsupported
+from postroom.model.errors import (
+    Ambiguous,
+    ConfigError,
+    InvalidArgument,
+    PermissionDenied,
+    PostroomError,
+    Unsupported,
+)
 from postroom.tools.declaration import DECLARED, Call
 
 
@@ -41,6 +49,24 @@ def identity_for(account: Account, address: str) -> Identity | None:
     if address_key(address) in map(address_key, allowed):
         return completed(account, Identity(address))
     return None
+
+
+def with_automatic_copies(letter: Letter, account: Account) -> Letter:
+    """With the Cc and Bcc that the owner's mail program adds to all mail of this sender."""
+    client = account.source.client
+    if not (client and (identity := client.identity(letter.sender.address))):
+        return letter
+    try:
+        cc, bcc = parse_recipients([identity.cc]), parse_recipients([identity.bcc])
+    except InvalidArgument as error:
+        raise ConfigError(
+            f"The automatic Cc or Bcc of {identity.email} cannot be checked. {error.message}",
+            hint="The owner can write it as plain addresses, in Thunderbird's Copies & Folders.",
+        ) from error
+    to = [each.address for each in letter.to]
+    cc = distinct([*letter.cc, *cc], to)
+    bcc = distinct([*letter.bcc, *bcc], [*to, *(each.address for each in cc)])
+    return replace(letter, cc=cc, bcc=bcc)
 
 
 def unknown_sender(address: str, accounts: Sequence[Account]) -> PermissionDenied:

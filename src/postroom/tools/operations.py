@@ -20,7 +20,7 @@ from postroom.model.records import STORE_PREFIX, StoreKind
 from postroom.model.writing import Marks
 from postroom.outbox import store
 from postroom.outbox.items import State
-from postroom.outbox.policy import why_no_way_out
+from postroom.outbox.policy import why_no_way_out, why_not_composable
 from postroom.system.database import Transaction
 from postroom.tools.applying import Changing, raise_if_fruitless, show_report
 from postroom.tools.arguments import Between
@@ -34,7 +34,9 @@ _LIST_HINT = "list_operations shows the operations."
 
 
 def _why_nothing_to_undo(account: Account) -> PostroomError | None:
-    return why_no_way_out(account) and policy.why_not_writable(account)
+    return (
+        why_not_composable(account) and why_no_way_out(account) and policy.why_not_writable(account)
+    )
 
 
 @tool(Effect.CHANGE, _why_nothing_to_undo, stores=(*StoreKind,))

@@ -22,6 +22,10 @@ _NEXT = {
     " `{postroom} outbox` lets them resend or discard it.",
     State.CANCELLED: "It was cancelled. Do not try again unless the owner asks.",
 }
+_NEXT_IN_WINDOW = {
+    State.AWAITING_REVIEW: "Tell the owner that it waits in Thunderbird. Do not send it again.",
+    State.UNKNOWN: "Do not send it again. Ask the owner to look in Thunderbird.",
+}
 _NO_DAEMON = (
     "postroom daemon is not running. This goes out only if it, or another postroom server, runs"
     " at that time; over an hour late, it needs approval again."
@@ -36,7 +40,7 @@ def stage_once(call: Call, arguments: Any, stage: Callable[[Desk, str], Item]) -
     request = hashlib.sha256(described.encode()).hexdigest()
     earlier = desk.staged_lately(request)
     item = desk.resume(earlier) if earlier else stage(desk, request)
-    if item.state == State.AWAITING_REVIEW:
+    if item.state == State.AWAITING_REVIEW and not item.window:
         call.staged = item.id
     return show_item(call.room, item) | {"repeated": item.is_repeat}
 
@@ -54,7 +58,7 @@ def show_item(room: Postroom, item: Item) -> Json:
         for account in room.accounts
     )
     note = "This account has sent_only: nothing leaves it. " * is_only_filed + item.note
-    next_step = _NEXT.get(item.state, "")
+    next_step = (_NEXT | _NEXT_IN_WINDOW if item.window else _NEXT).get(item.state, "")
     if any(outcome.state in (State.SENT, State.UNKNOWN) for outcome in item.outcomes):
         next_step = next_step.replace("Nothing has been sent.", "Only part of it has gone.")
     return {

@@ -113,10 +113,12 @@ def _read(
     from postroom.mime import views
     from postroom.mime.headers import parse_headers
 
-    message = named.message
+    message, subject = named.message, named.message.subject
     content: Json
     if body_format in ("markdown", "text", "html"):
-        shown = bodies.show(named, body_format, full_links)
+        clear = bodies.decrypted(named, body_format, full_links)
+        shown = clear or bodies.show(named, body_format, full_links)
+        subject = clear.headers.subject if clear and clear.headers else subject
         headers = shown.headers
         attachments = within_budget(map(_show_attachment, shown.attachments), _ATTACHMENT_BUDGET)
         if len(attachments) < len(shown.attachments):
@@ -145,7 +147,7 @@ def _read(
         "date": local_time(message.date),
         "from": show_address(message.sender),
         **(_show_headers(survey, message.id, headers) if headers else {}),
-        "subject": clipped(message.subject, 2000),
+        "subject": clipped(subject, 2000),
         **whereabouts(call.room, named.account, message),
         "encrypted": bool(message.traits & Trait.ENCRYPTED),
         **content,

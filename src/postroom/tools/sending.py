@@ -9,6 +9,7 @@ from postroom.app.desk import Desk
 from postroom.model.errors import InvalidArgument
 from postroom.outbox import policy
 from postroom.outbox.items import Item, unstaged
+from postroom.tools.client_sending import routed, stage_in_window
 from postroom.tools.composing import Attachments, Composed, HeaderLines, Writing, compose
 from postroom.tools.declaration import Call, Effect, Json, tool
 from postroom.tools.hits import show_address
@@ -23,7 +24,7 @@ _PREVIEW_BODY = 16_000
 _PREVIEW_LIST = 3000
 
 
-@tool(Effect.SEND, policy.why_not_sendable)
+@tool(Effect.SEND, policy.why_not_composable)
 def send_mail(
     call: Call,
     to: list[str] | None = None,
@@ -56,6 +57,8 @@ def send_mail(
 
     The other arguments are those of save_draft. Once sent, the mail is filed in Sent, the
     original is marked answered or forwarded, and the draft goes to Trash.
+
+    For a Thunderbird account the review is Thunderbird's compose window, and `undo` closes it.
     """
     writing = Writing(
         *(account, from_, to, cc, bcc, subject, body, html, attachments),
@@ -70,23 +73,27 @@ def send_mail(
         composed = compose(call, writing, moment or datetime.now().astimezone())
         if not (subject or body or html or attachments or forward or draft or replace):
             raise InvalidArgument("The mail is empty.", hint="Give a subject or a body.")
-        notes.extend(composed.notes)
         parcels = [parcel_of(composed.account.source.key, composed.letter)]
         cautions = desk.cautions(parcels, composed.original)
         when = int(moment.timestamp()) if moment else None
         summary = summary_of(composed.letter)
-        return composed, unstaged(summary, parcels, cautions, composed.follow_up, when)
+        item = unstaged(summary, parcels, cautions, composed.follow_up, when)
+        item = routed(call, composed, item, connect=not dry_run)
+        notes.extend(composed.notes)
+        return composed, item
+
+    def stage(desk: Desk, request: str) -> Item:
+        composed, item = prepare(desk)
+        if item.window:
+            return stage_in_window(call, request, writing, composed, item)
+        return desk.stage(call.tool, request, item)
 
     if dry_run:
         desk = Desk(call.room)
         composed, item = prepare(desk)
-        is_direct = desk.check(call.tool, item.parcels, item.cautions)
+        is_direct = desk.check(call.tool, item.parcels, item.cautions, item.window)
         return _preview(composed, item) | {"needs_review": not is_direct}
-    result = stage_once(
-        call,
-        [asdict(writing), send_at],
-        lambda desk, request: desk.stage(call.tool, request, prepare(desk)[1]),
-    )
+    result = stage_once(call, [asdict(writing), send_at], stage)
     return result | {"note": f"{result['note']} {sentence(notes)}".strip()}
 
 

@@ -71,7 +71,7 @@ def _card(room: Postroom, desk: Desk, site: Site, item: Item) -> Element:
             "footer",
             h("p", h("strong", f"For {moment(item.send_at)}")) if item.send_at else None,
             h("p.quiet", SENT_ONLY) if stays_here(room, item) else None,
-            _approval(site, item) if item.state in APPROVABLE else None,
+            _approval(site, item) if item.state in APPROVABLE and not item.window else None,
             edit if is_editable(item) else None,
             discard,
         ),
