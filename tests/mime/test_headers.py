@@ -21,10 +21,11 @@ def test_identity_is_pinned():
         b"<1@example.com>\0Mon,2Mar202611:00:00+0100\0Grace<grace@example.com>\0ada@example.org\0"
         b"alan@example.net\0Leasefor2026\0froma.example.orgbyb.example.org;Mon,2Mar202610:00:05+0000"
     )
-    assert parse_headers(MAIL).identity == blake2b(recipe, digest_size=16).digest()
-    assert parse_headers(MAIL).identity.hex() == "d3f4349159aabd67987d5b8729b45568"
+    assert parse_headers(MAIL).identity[:16] == blake2b(recipe, digest_size=16).digest()
+    assert parse_headers(MAIL).identity[:16].hex() == "d3f4349159aabd67987d5b8729b45568"
     assert (
-        parse_headers(b"Subject: caf\xe9\n\n").identity.hex() == "9089b158cf35c859788a3e1ff6857df5"
+        parse_headers(b"Subject: caf\xe9\n\n").identity[:16].hex()
+        == "9089b158cf35c859788a3e1ff6857df5"
     )
 
 

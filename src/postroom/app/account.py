@@ -7,14 +7,22 @@ from collections.abc import Callable, Iterator, Sequence
 from postroom.app.identities import with_identities
 from postroom.app.mirrored import with_writing
 from postroom.app.senders import with_client, with_sender
+from postroom.app.thunderbird import LiveAccount
 from postroom.catalog.catalog import Catalog, get_status
 from postroom.catalog.hiding import is_hidden
 from postroom.catalog.view import Summary, View
 from postroom.config.policy import forbidding_setting
 from postroom.config.settings import AccountSettings, Places
 from postroom.model.account import Source
-from postroom.model.errors import NotDownloaded
-from postroom.model.errors import PostroomError, Stale, StorageError, Unreachable, as_postroom_error
+from postroom.model.errors import (
+    NotDownloaded,
+    PostroomError,
+    Stale,
+    StorageError,
+    Unreachable,
+    as_postroom_error,
+    with_message,
+)
 from postroom.model.ids import message_number
 from postroom.model.mailbox import Folder
 from postroom.model.message import Extent
@@ -36,7 +44,9 @@ class Account:
     ) -> None:
         self.settings = settings = with_identities(settings, source)
         source = with_client(with_sender(source, settings), places.state_dir)
-        self.source = source = with_writing(source, settings, state)
+        source = with_writing(source, settings, state)
+        self._live = LiveAccount(source, places.state_dir, state) if source.client else None
+        self.source = source = self._live.source() if self._live else source
         self.name = settings.name
         self.email = settings.email or source.email
         self.aliases = tuple(a for a in (*settings.aliases, *source.aliases) if a != self.name)
@@ -54,6 +64,10 @@ class Account:
     def addresses(self) -> list[str]:
         addresses = (self.email, *(identity.email for identity in self.settings.identities))
         return list(dict.fromkeys(address for address in addresses if address))
+
+    def follow_add_on(self) -> None:
+        if self._live:
+            self.source = self._live.source()
 
     def refusal_of(self, tool_name: str) -> str:
         """A sentence that names the setting, if one keeps this tool from the account."""
@@ -112,7 +126,9 @@ class Account:
             f"Message {message.id} is no longer where the last sync saw it.",
             hint="Call sync_mail, then try again.",
         )
-        for home, locator in dict.fromkeys((p.home, p.locator) for p in message.placements):
+        copies = dict.fromkeys((p.home, p.locator, p.uid) for p in message.placements)
+        remote = []
+        for home, locator, uid in copies:
             try:
                 epoch = home.progress.checkpoint.epoch
                 for copy in list(self.source.reader.fetch(home.name, epoch, [locator], extent)):
@@ -122,12 +138,25 @@ class Account:
                         failure = PostroomError(f"Message {message.id}: {copy.error}.")
                     elif copy.extent < extent:
                         failure = NotDownloaded(message.id)
+                        remote.append((home.name, epoch, str(uid or locator)))
                     elif self.identity_of(copy.raw) == message.key[0]:
                         return copy
             except Unreachable:
                 raise
             except (PostroomError, OSError) as fault:
                 failure = as_postroom_error(fault)
+        for spot in remote if self.source.program else ():
+            assert self.source.program
+            try:
+                raw, arrived = self.source.program.content(*spot)
+            except PostroomError as fault:
+                # Not `Unreachable`: the account's other mail can still be read from disk.
+                cause = f"{NotDownloaded(message.id).message} {fault.message}"
+                failure = with_message(NotDownloaded(message.id), cause)
+                failure.hint = fault.hint or failure.hint
+                continue
+            if self.identity_of(raw) == message.key[0]:
+                return Fetched(spot[2], raw, Extent.WHOLE, len(raw), arrived)
         raise failure
 
     def identity_of(self, raw: bytes) -> int:

@@ -11,9 +11,10 @@ from postroom.app.overlap import lies_within
 from postroom.config.policy import combined, has_policy, top_level
 from postroom.config.settings import AccountSettings, Settings
 from postroom.model.account import Source
-from postroom.model.errors import ConfigError, describe
+from postroom.model.errors import ConfigError, PostroomError, describe
 from postroom.model.folder_names import comparable
 from postroom.sources.paths import open_path
+from postroom.sources.thunderbird.finding import find_profile
 
 _PASSWORD_SECONDS = 120
 
@@ -68,12 +69,14 @@ def find_accounts(settings: Settings, config_file: Path, mail_paths: Sequence[Pa
         sources = {s.key: s for path in mail_paths for s in open_path(path)}.values()
         chosen = [_given(source, configured, additions) for source in sources]
     else:
+        if any(each.source.kind == "thunderbird" for each in configured):
+            failures.pop("thunderbird", None)  # the owner has chosen a profile
         keys = {each.source.key for each in configured}
         chosen = configured + [d for d in discovered if discovers and d.source.key not in keys]
         known = chosen + discovered
         for section in additions:
             # Where discovery failed, a hidden section may well be a real account's.
-            is_secret = section.hidden and "mbsync" in failures
+            is_secret = section.hidden and not failures.keys().isdisjoint(_FINDERS)
             is_used = any(section in c.sections for c in (known if section.hidden else chosen))
             if not (is_used or is_secret):
                 failures[section.name] = (
@@ -153,15 +156,28 @@ def _discovered(
 ) -> list[_Candidate]:
     if not wanted:
         return []
+    sources: list[Source] = []
+    for program, find in _FINDERS.items():
+        try:
+            sources += find()
+        except (PostroomError, OSError) as fault:
+            failures[program] = describe(fault)
+    return [_candidate(source, additions) for source in sources]
+
+
+def _mbsync_accounts() -> list[Source]:
     from postroom.sources.mbsync.accounts import find_config, open_config
 
     config = find_config()
-    try:
-        sources = open_config(config) if config else []
-    except (ConfigError, OSError) as fault:
-        failures["mbsync"] = describe(fault)
-        return []
-    return [_candidate(source, additions) for source in sources]
+    return open_config(config) if config else []
+
+
+def _thunderbird_accounts() -> list[Source]:
+    profile = find_profile()
+    return open_path(profile) if profile else []
+
+
+_FINDERS = {"mbsync": _mbsync_accounts, "thunderbird": _thunderbird_accounts}
 
 
 def _given(

@@ -20,7 +20,7 @@ def _address(source: Source) -> tuple[str, Path | None]:
     scheme, _, rest = source.key.partition(":")
     if scheme == "path":
         return "", Path(rest)
-    if scheme == "mbsync":
+    if scheme in ("mbsync", "thunderbird"):
         login, _, root = rest.partition(":")
         is_whole = not (login.startswith("@") or login.endswith("@"))
         return login.lower() if is_whole else "", Path(os.path.realpath(root))

@@ -44,6 +44,14 @@ def textless_at(db: Transaction, home: int, locators: Sequence[str]) -> list[int
     )
 
 
+def textless_locators(db: Transaction, home: int) -> list[str]:
+    return db.column(
+        "SELECT locator FROM placements CROSS JOIN messages ON seq = message"
+        f" WHERE home = ? AND traits & {Trait.TEXTLESS.value}",
+        (home,),
+    )
+
+
 def put(
     db: Transaction, home: int, copies: Sequence[tuple[int, Entry]], folder_ids: Mapping[str, int]
 ) -> None:

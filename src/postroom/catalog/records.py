@@ -67,6 +67,10 @@ def _records(account_key: str, copies: list["Fetched"], packer: Packer) -> Itera
 
     # Field by field: one step repeated runs much faster than all the steps in turn.
     messages = parse_messages([(copy.raw, copy.extent) for copy in copies])
+    messages = [
+        message._replace(text=copy.excerpt) if copy.excerpt else message
+        for message, copy in zip(messages, copies, strict=True)
+    ]
     headers = [message.headers for message in messages]
     texts = [message.text.encode() for message in messages]
     return map(

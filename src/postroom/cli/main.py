@@ -32,7 +32,8 @@ def build_parser() -> argparse.ArgumentParser:
         type=_path,
         action="append",
         default=[],
-        help="open only this Maildir, mbox, .eml file, folder of them or mbsync configuration",
+        help="open only this Maildir, mbox, .eml file, folder of them, mbsync configuration"
+        " or Thunderbird profile",
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     demo = commands.add_parser("demo", help="try postroom on a sample mailbox")
@@ -47,6 +48,13 @@ def build_parser() -> argparse.ArgumentParser:
     web.add_argument("--port", type=int, help="by default, any that is free")
     web.add_argument("--no-browser", action="store_true", help="only print the address")
     commands.add_parser("daemon", help="sync, and deliver scheduled mail, until stopped")
+    doctor = commands.add_parser("doctor", help="check the set-up, and say how to mend it")
+    doctor.add_argument("--json", action="store_true", help="print the findings as JSON")
+    thunderbird = commands.add_parser("thunderbird", help="set up the Thunderbird add-on")
+    thunderbird.add_argument("action", choices=["install"], help="write the add-ons to install")
+    thunderbird.add_argument(
+        "--to", metavar="FOLDER", type=_path, help="by default, ~/postroom-addons"
+    )
     call = commands.add_parser("call", help="call any tool and print its JSON result")
     call.add_argument("tool")
     call.add_argument("arguments", nargs="?", default="", help="JSON, or - for standard input")
@@ -102,6 +110,14 @@ def _run(options: argparse.Namespace) -> int:
             from postroom.cli.outbox import run_outbox
 
             return run_outbox(room, options.operation)
+        if options.command == "doctor":
+            from postroom.cli.doctor import run_doctor
+
+            return run_doctor(room, options.json)
+        if options.command == "thunderbird":
+            from postroom.cli.thunderbird import run_install
+
+            return run_install(room, options.to)
         if options.command == "call":
             return tool_commands.run_call(room, options)
         return tool_commands.run(room, COMMANDS[options.command], options)

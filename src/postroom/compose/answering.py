@@ -8,7 +8,7 @@ from postroom.compose.addresses import address_key, distinct, with_honest_name
 from postroom.compose.folding import is_message_id
 from postroom.compose.letter import File
 from postroom.compose.reading import file_of
-from postroom.mime.attachments import is_attachment
+from postroom.mime.attachments import is_attachment, is_external, why_not_held
 from postroom.mime.fields import normalise, split_header
 from postroom.mime.parts import Tree
 from postroom.mime.subjects import is_reply
@@ -88,8 +88,13 @@ def files_of(raw: bytes) -> tuple[File, ...]:
         file_of(part)._replace(content_id="")
         for part in Tree(raw).root.leaves()
         if (is_attachment(part) or part.type.startswith("image/") or part.type == "text/calendar")
-        and not (part.type.endswith("-signature") or part.children)
+        and not (part.type.endswith("-signature") or part.children or is_external(part))
     )
+
+
+def files_left_out(raw: bytes) -> list[str]:
+    """Why `files_of` lacks some, as sentences."""
+    return [why_not_held(part) for part in Tree(raw).root.leaves() if is_external(part)][:10]
 
 
 def as_file(raw: bytes, subject: str) -> File:

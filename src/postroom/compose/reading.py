@@ -8,7 +8,7 @@ from postroom.compose.building import MEDIA_TYPE
 from postroom.compose.folding import is_message_id
 from postroom.compose.headers import is_allowed
 from postroom.compose.letter import File, Letter
-from postroom.mime.attachments import is_attachment
+from postroom.mime.attachments import is_attachment, require_held
 from postroom.mime.charsets import decode
 from postroom.mime.encoded_words import header_value
 from postroom.mime.fields import all_fields
@@ -67,6 +67,7 @@ def read_letter(raw: bytes) -> Letter:
 
 
 def file_of(part: Part) -> File:
+    require_held(part)
     content_id = header_value(part.fields.get(b"content-id", b"")).strip("<>")
     params = [(key, part.params.get(key, "")) for key in _KEPT_PARAMS]
     return File(

@@ -7,7 +7,7 @@ from postroom.mime.addresses import parse_addresses
 from postroom.mime.dates import parse_date
 from postroom.mime.encoded_words import header_value, one_line, raw_value
 from postroom.mime.fields import Fields, normalise, read_fields, split_header, top_received
-from postroom.mime.identity import identity
+from postroom.mime.identity import identity, summary_identity
 from postroom.mime.limits import MAX_NAME_CHARS, MAX_REFERENCES, MAX_SUBJECT_CHARS
 from postroom.mime.params import parse_params
 from postroom.mime.transfer import decode_base64
@@ -38,14 +38,18 @@ def decode_headers(block: bytes, fields: Fields, body_charset: str = "") -> Head
     list_id, targets, index = get(b"list-id"), get(b"list-unsubscribe"), get(b"thread-index")
     unsubscribe = _unsubscribe_targets(targets[:_MAX_LIST_FIELD_BYTES]) if targets else ()
     cc, bcc, reply_to = get(b"cc"), get(b"bcc"), get(b"reply-to")
+    date = parse_date(get(b"date", b"")) or parse_date(received.rpartition(b";")[2].strip())
+    subject = _subject(get(b"subject", b""), charset)
+    to, copied = parse_addresses(get(b"to"), charset), parse_addresses(cc, charset) if cc else ()
+    people = (*senders[:1], *to, *copied)
     return Headers(
-        identity(fields, received),
+        identity(fields, received) + summary_identity(fields, message_id, date, subject, people),
         message_id,
-        parse_date(get(b"date", b"")) or parse_date(received.rpartition(b";")[2].strip()),
-        _subject(get(b"subject", b""), charset),
+        date,
+        subject,
         _sender(senders) if senders else None,
-        parse_addresses(get(b"to"), charset),
-        parse_addresses(cc, charset) if cc else (),
+        to,
+        copied,
         parse_addresses(bcc, charset) if bcc else (),
         parse_addresses(reply_to, charset) if reply_to else (),
         _references(get(b"references", b""), get(b"in-reply-to", b""), message_id),

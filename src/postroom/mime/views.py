@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from postroom.mime.alternatives import differing_text
-from postroom.mime.attachments import is_attachment
+from postroom.mime.attachments import is_attachment, is_external, require_held, why_not_held
 from postroom.mime.body import ENCRYPTED, Renderer, Style
 from postroom.mime.encoded_words import header_value
 from postroom.mime.fields import all_fields, normalise, read_fields, split_header
@@ -57,6 +57,8 @@ def read_body(
         shown = Renderer(tree, "text").render(tree.root)
         if differing_text(tree, renderer.alternatives, shown)[1]:
             tree.warn("The plain-text version says something different; format=text shows it.")
+    for part in filter(is_external, tree.root.leaves()):
+        tree.warn(why_not_held(part))
     attachments = tuple(part.attachment() for part in tree.root.leaves() if is_attachment(part))
     return Body(text, renderer.hidden_chars, tuple(tree.warnings), attachments, renderer.encrypted)
 
@@ -107,6 +109,7 @@ def part_content(raw: bytes, part: str) -> tuple[Attachment, bytes]:
         leaves, message = message.leaves(), None
         for leaf in leaves:
             if leaf.number == part:
+                require_held(leaf)
                 return leaf.attachment(), leaf.content()
             if leaf.type in MESSAGE_TYPES and part.startswith(leaf.number + "."):
                 message = tree.enclosed(leaf)

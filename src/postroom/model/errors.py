@@ -48,6 +48,16 @@ class Unsupported(PostroomError):
     code = "unsupported"
 
 
+class NotDownloaded(Unsupported):
+    """The mail program that keeps a message has only its headers."""
+
+    def __init__(self, message_id: str) -> None:
+        super().__init__(
+            f"Thunderbird has no offline copy of message {message_id}.",
+            hint="The owner can select its folder for offline use, or install the add-on.",
+        )
+
+
 class ProtocolError(PostroomError):
     """A server or file said something unexpected, or refused one command."""
 

@@ -6,6 +6,9 @@ from hashlib import blake2b
 # Crockford's base 32 in lower case: no i, l, o or u.
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 _LENGTH = 12
+# Starts the key of an account that may hold only a summary of a message, and its bytes later.
+SUMMARISED = "thunderbird:"
+_HALF = 16
 _ID = re.compile(f"[{_ALPHABET}]{{{_LENGTH}}}")
 
 
@@ -16,7 +19,8 @@ def _number(recipe: bytes, content: bytes) -> int:
 
 def message_number(account_key: str, identity: bytes) -> int:
     """The id, as a number, of the mail that `Headers.identity` identifies."""
-    return _number(b"postroom-id-1", identity + account_key.encode(errors="replace"))
+    half = identity[_HALF:] if account_key.startswith(SUMMARISED) else identity[:_HALF]
+    return _number(b"postroom-id-1", half + account_key.encode(errors="replace"))
 
 
 def twin_number(number: int, digest: int) -> int:

@@ -36,7 +36,8 @@ class Address(NamedTuple):
 class Headers(NamedTuple):
     """Decoded headers. Each text is one line, without control or invisible characters."""
 
-    # 16 bytes from the headers that identify the mail, the same in every copy of it.
+    # 16 bytes from the headers that identify the mail, the same in every copy of it,
+    # and 16 from as much of them as a mail program's summary keeps.
     identity: bytes
     message_id: str  # without brackets; empty if there is none
     date: datetime | None  # aware; from Date, else from the topmost Received

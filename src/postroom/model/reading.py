@@ -25,6 +25,9 @@ class Scan(NamedTuple):
     gone: Sequence[str] = ()  # known locators that are no longer there
     labels: Sequence[Folder] = ()  # labels that only reading the folder could reveal
     gap: str = ""  # a sentence on mail that the source is known to leave out
+    # Copies with a body, of a source that lists some without. Known ones that came without
+    # are fetched again.
+    with_text: Sequence[Entry] = ()
 
 
 class Fetched(NamedTuple):
@@ -34,6 +37,7 @@ class Fetched(NamedTuple):
     size: int  # of the whole message, as the source reports it
     arrived: float | None = None  # Unix time; dates a message that has no date of its own
     error: str = ""  # why the copy could not be read; `raw` is then empty
+    excerpt: str = ""  # with headers alone: text to search until the body can be had
 
 
 class MailReader(Protocol):
@@ -60,6 +64,8 @@ class MailReader(Protocol):
         self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
     ) -> Iterator[Fetched]:
         """Yield at least `extent` of each copy, skipping those that have gone.
+
+        Where the source has no more than a copy's headers, it yields those.
 
         Holds a bounded amount in memory, however many are asked for.
 

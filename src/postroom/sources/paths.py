@@ -12,24 +12,36 @@ from postroom.sources.local.reader import LocalFolder, LocalReader
 from postroom.sources.local.sniffing import Kind, foreign_format, kind_of, read_start
 from postroom.sources.maildir import owners
 from postroom.sources.roles import with_roles
+from postroom.sources.thunderbird.finding import PROFILES_INI, profile_at
 
-_WHAT_OPENS = "Give a Maildir, an mbox, an .eml file, a folder of those, or mbsync's configuration."
+_WHAT_OPENS = (
+    "Give a Maildir, an mbox, an .eml file, a folder of those, mbsync's configuration,"
+    " or a Thunderbird profile."
+)
 
 
 def open_path(path: Path) -> list[Source]:
-    """The accounts at a path: one, unless it is an mbsync configuration. Scans nothing.
+    """The accounts at a path: one, unless it is mbsync's or Thunderbird's. Scans nothing.
 
     Raises:
         ConfigError: the path is missing, unreadable, or holds no mail.
     """
     path = Path(os.path.abspath(os.path.expanduser(path)))
     try:
+        if profile := profile_at(path.parent if _is_settings_file(path) else path):
+            from postroom.sources.thunderbird.accounts import open_profile
+
+            return open_profile(profile)
         return [_open_directory(path)] if path.is_dir() else _open_file(path)
     except FileNotFoundError:
         raise ConfigError(f"{_shown(path)} does not exist.", hint=_WHAT_OPENS) from None
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ConfigError(f"Cannot read {_shown(path)}: {cause}.", hint=_WHAT_OPENS) from error
+
+
+def _is_settings_file(path: Path) -> bool:
+    return path.name in (PROFILES_INI, "prefs.js") and path.is_file()
 
 
 def _open_directory(path: Path) -> Source:

@@ -76,7 +76,8 @@ def missing_text(target: Target, view: View, folder_ids: Set[int], asked_server:
     if target.catalog.headers_only:
         cause = 'cache = "headers"'
     else:
-        cause = "the daily download budget is spent" if target.source.server else "unreadable"
+        is_remote = target.source.server
+        cause = "the daily download budget is spent" if is_remote else "not on disk, or unreadable"
     outcome = _STOOD_IN if asked_server else "it was not searched"
     return [f"the text of {count} messages is not cached ({cause}), so {outcome}"]
 

@@ -78,7 +78,7 @@ class Fetcher:
 
     def _parse(self, copies: Iterable[Fetched], harvest: Harvest) -> None:
         if self._target.catalog.headers_only:
-            copies = (copy._replace(extent=Extent.HEADERS) for copy in copies)
+            copies = (copy._replace(extent=Extent.HEADERS, excerpt="") for copy in copies)
         for chunk in _chunks(copies):
             parsed = list(zip(self._parsers.parse(chunk), chunk, strict=True))
             harvest.records.update((copy.locator, record) for record, copy in parsed)

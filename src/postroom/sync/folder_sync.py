@@ -52,6 +52,10 @@ class FolderSync:
             scan.entries, {} if renumbered or not scan.entries else known()
         )
         gone += scan.gone
+        if scan.with_text and not (renumbered or catalog.headers_only):
+            with catalog.reading() as db:
+                textless = set(placements.textless_locators(db, stored.id))
+            self.new += [entry for entry in scan.with_text if entry.locator in textless]
         resume_at = Checkpoint(self.epoch, "" if renumbered else before.cursor)
         checkpoint = resume_at if self.new else scan.checkpoint
         self._progress = Progress(checkpoint, len(self.new), gap=scan.gap)

@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 
 from postroom.catalog.hiding import discreet
 from postroom.catalog.schema import Trait
-from postroom.model.errors import NotDownloaded
-from postroom.model.errors import PostroomError, Unreachable, describe, with_message
+from postroom.model.errors import NotDownloaded, PostroomError, Unreachable, describe, with_message
 from postroom.model.message import Attachment, Extent, Headers
 from postroom.model.reading import Fetched
 from postroom.tools.naming import Named

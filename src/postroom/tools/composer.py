@@ -161,6 +161,7 @@ class Composer:
             )
         else:
             files = answering.files_of(original.raw)
+            self._notes += answering.files_left_out(original.raw)
             text = answering.forwarded_text(headers, original.body.text)
         parent, _ = answering.threading_of(headers)
         others = [each for each in letter.headers if each[0].lower() != FORWARDED_ID.lower()]

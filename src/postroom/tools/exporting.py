@@ -13,6 +13,7 @@ from postroom.catalog.view import Summary
 from postroom.mime.limits import MAX_MESSAGE_BYTES
 from postroom.model.errors import (
     LimitExceeded,
+    NotDownloaded,
     NotFound,
     PostroomError,
     StorageError,
@@ -194,6 +195,8 @@ def _whole_copies(account: Account, messages: Sequence[Summary]) -> dict[int, Fe
                 message = lacking[copy.locator]
                 if copy.error or len(copy.raw) > MAX_MESSAGE_BYTES:
                     found[message.seq] = copy.error or "it is over 256 MiB"
+                elif copy.extent < Extent.WHOLE:
+                    found[message.seq] = describe(NotDownloaded(message.id))
                 elif account.identity_of(copy.raw) == message.key[0]:
                     found[message.seq] = copy
         except (Unreachable, _AllowanceSpent):

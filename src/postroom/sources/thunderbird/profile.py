@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import sqlite3
 
 _ALLOWED = re.compile(
-    r"prefs\.js|user\.js|virtualFolders\.dat|extensions\.json|compatibility\.ini"
+    r"prefs\.js|user\.js|virtualFolders\.dat|folderCache\.json|extensions\.json|compatibility\.ini"
     r"|(?:(?:abook|history|impab)[\w.-]*|global-messages-db|calendar-data/(?:local|cache))"
     r"\.sqlite(?:-wal|-journal)?"
 )

@@ -1,0 +1,109 @@
+"""Finding the profile that Thunderbird uses."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from postroom.model.errors import ConfigError
+from postroom.sources.local.files import as_clean_text, open_regular, storable
+
+PROFILES_INI = "profiles.ini"
+_FLATPAKS = (
+    "org.mozilla.Thunderbird",
+    "org.mozilla.thunderbird",
+    "org.mozilla.thunderbird_esr",
+    "net.thunderbird.Thunderbird",
+    "eu.betterbird.Betterbird",
+)
+_SECTION = re.compile(r"^[ \t]*\[([^\]\r\n]*)\]", re.MULTILINE)
+_SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=([^\r\n]*)", re.MULTILINE)
+
+
+def find_profile() -> Path | None:
+    """Raises `ConfigError` if there are several, since a guess could show stale mail."""
+    return _only(path for root in roots() for path in _in_use(root))
+
+
+def profile_at(path: Path) -> Path | None:
+    """The profile that a folder is, or that its profiles.ini names. None if it is neither."""
+    if (path / "prefs.js").is_file():
+        return path
+    if not (path / PROFILES_INI).is_file():
+        return None
+    if found := _only(_in_use(path)):
+        return found
+    raise ConfigError(
+        f"{storable(str(path / PROFILES_INI))} names no profile that has mail accounts.",
+        hint="Give the profile's own folder, which holds prefs.js.",
+    )
+
+
+def roots(platform: str = sys.platform) -> list[Path]:
+    """Where a profiles.ini may lie. Outside Flatpak, Betterbird shares Thunderbird's."""
+    home = Path.home()
+    if platform == "darwin":
+        return [home / "Library/Thunderbird", home / "Library/Application Support/Thunderbird"]
+    if platform == "win32":
+        roaming = Path(os.environ.get("APPDATA") or home / "AppData/Roaming")
+        local = Path(os.environ.get("LOCALAPPDATA") or home / "AppData/Local")
+        from_store = local.glob("Packages/*Thunderbird*/LocalCache/Roaming/Thunderbird")
+        return [roaming / "Thunderbird", *sorted(from_store)]
+    return [
+        home / ".thunderbird",
+        Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "thunderbird",
+        home / ".mozilla-thunderbird",
+        home / "snap/thunderbird/common/.thunderbird",
+        *(home / ".var/app" / name / ".thunderbird" for name in _FLATPAKS),
+    ]
+
+
+def default_profiles(root: Path) -> list[Path]:
+    """Those that installations use, else the one marked as default, else all.
+
+    A first start marks an unused profile `Default=1`, so the `[Install…]` sections come first.
+    """
+    with open_regular(root / PROFILES_INI) as file:
+        text = os.fsdecode(as_clean_text(file.read())).replace("\0", "")
+    _, *pieces = _SECTION.split(text)
+    sections = [
+        (name.lower(), {key.lower(): value.strip() for key, value in _SETTING.findall(body)})
+        for name, body in zip(pieces[::2], pieces[1::2], strict=True)
+    ]
+    profiles = [each for name, each in sections if name.startswith("profile")]
+    for paths in (
+        [each.get("default") for name, each in sections if name.startswith("install")],
+        [each.get("path") for each in profiles if each.get("default") == "1"],
+        [each.get("path") for each in profiles],
+    ):
+        if found := [root / path for path in paths if path and _has_accounts(root / path)]:
+            return found
+    return []
+
+
+def _in_use(root: Path) -> list[Path]:
+    try:
+        return default_profiles(root)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _has_accounts(path: Path) -> bool:
+    from postroom.sources.thunderbird.profile import Profile
+
+    with contextlib.suppress(NotADirectoryError):
+        return bool(Profile(path).accounts)
+    return False
+
+
+def _only(candidates: Iterable[Path]) -> Path | None:
+    paths = list(dict.fromkeys(path.resolve() for path in candidates))
+    if len(paths) > 1:
+        shown = ", ".join(storable(str(path)) for path in paths)
+        raise ConfigError(
+            f"There are {len(paths)} Thunderbird profiles; choose one with --mail PATH, or with"
+            f' path = "PATH" under [accounts.thunderbird] in the configuration: {shown}.'
+        )
+    return paths[0] if paths else None

@@ -1,0 +1,174 @@
+"""One of Thunderbird's folders: its .msf says what is there, and its store has the bodies."""
+
+import json
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from postroom.mime.limits import MAX_MESSAGE_BYTES
+from postroom.model.errors import ProtocolError
+from postroom.model.mailbox import Entry, Flag
+from postroom.model.message import Extent
+from postroom.model.reading import Checkpoint, Fetched, Scan
+from postroom.sources.local import files
+from postroom.sources.local.reader import Known
+from postroom.sources.thunderbird.gloda import Indexed
+from postroom.sources.thunderbird.prefs import MailAccount
+from postroom.sources.thunderbird.profile import Profile
+from postroom.sources.thunderbird.stand_ins import stand_in
+from postroom.sources.thunderbird.stores import MaildirStore, MboxStore
+from postroom.sources.thunderbird.summary import Bit, Copy, Summary, number
+
+LOCAL_EPOCH = "thunderbird"
+_FLAGS = (
+    (Bit.READ.value, Flag.SEEN.value),
+    (Bit.REPLIED.value, Flag.ANSWERED.value),
+    (Bit.MARKED.value, Flag.FLAGGED.value),
+    (Bit.FORWARDED.value, Flag.FORWARDED.value),
+    (Bit.EXPUNGED | Bit.IMAP_DELETED, Flag.DELETED.value),
+)
+_NOT_TAGS = frozenset({"junk", "nonjunk", "notjunk", "$junk", "$notjunk", "$forwarded", "$mdnsent"})
+_NOT_OFFLINE = (
+    "some mail has no offline copy, so its text may be missing; in Thunderbird, tick"
+    ' "Select this folder for offline use" under Properties > Synchronization.'
+)
+_NOT_DOWNLOADED = "Thunderbird has only the headers of some mail; open it there to download it."
+_REPAIR = "open the folder in Thunderbird, or use Properties > Repair Folder."
+_NO_SUMMARY = f"its .msf is missing or damaged, so its mail cannot be listed; {_REPAIR}"
+_FLAWED = f"its .msf is damaged in places, so mail may be missing; {_REPAIR}"
+_NEVER_OPENED = "Thunderbird has not fetched it yet; open the folder there."
+
+LookUp = Callable[[Sequence[Copy]], Mapping[str, Indexed]]
+
+
+def entry_of(copy: Copy, tags: Mapping[str, str], has_uids: bool) -> Entry:
+    """Tags go by their names, and by their keys where the profile has no name."""
+    flags = sum([flag for bits, flag in _FLAGS if copy.bits & bits])
+    names = {tags.get(k.lower(), k) for k in copy.keywords if k.lower() not in _NOT_TAGS}
+    uid = copy.key if has_uids and not copy.is_provisional else None
+    return Entry(copy.locator, flags, tuple(sorted(names)), (), uid)
+
+
+class ThunderbirdFolder:
+    def __init__(self, profile: Profile, account: MailAccount, path: Path) -> None:
+        self.path = path
+        self._profile = profile
+        self._account = account
+        self._msf = Path(f"{path}.msf")
+        self._lock = threading.RLock()
+        self._summary = Summary(profile, self._msf)
+        self._mbox = MboxStore(profile, path)
+        self._awaited: set[str] = set()  # stand-ins that a sync is about to fetch
+
+    def release(self) -> None:
+        """Free the memory that the .msf takes."""
+        with self._lock:
+            self._summary = Summary(self._profile, self._msf)
+            self._mbox = MboxStore(self._profile, self.path)
+
+    def epoch(self) -> str:
+        if self._account.type != "imap":
+            return LOCAL_EPOCH
+        with self._lock:
+            self._summary.refresh()
+            return str(number(self._summary.folder.get(b"UIDValidity")))
+
+    def copies(self, size_before: int = 0) -> list[Copy]:
+        """What the folder holds now, oldest first. Some may be flagged as deleted."""
+        with self._lock:
+            summary, store = self._summary, self._store()
+            is_usable = summary.refresh()
+            if not (self._account.is_local and store.watched.exists()):
+                return summary.copies()
+            if not is_usable or summary.has_flaws or number(summary.folder.get(b"forceReparse")):
+                return store.unlisted()
+            listed_size = number(summary.folder.get(b"folderSize"))
+            return store.reconcile(summary.copies(), listed_size, size_before)
+
+    def has_body(self, copy: Copy) -> bool:
+        """Without the offline flag, a token may be left over from another folder."""
+        if self._account.is_local:
+            return not copy.bits & Bit.PARTIAL
+        return bool(copy.bits & Bit.OFFLINE)
+
+    def scan(self, since: Checkpoint, known: Known, tags: Mapping[str, str]) -> Scan:
+        store = self._store()
+        stamp = files.stamp_of([self._msf, store.watched])
+        state = f"{stamp.text} {zlib.crc32(json.dumps(dict(tags)).encode())}"
+        last_state, size_before, gap = json.loads(since.cursor or '["", 0, ""]')
+        if state == last_state:
+            return Scan(since, gap=gap)
+        has_store = store.watched.exists()
+        size = store.watched.stat().st_size if has_store else 0
+        with self._lock:
+            if not self._summary.refresh() and not (self._account.is_local and has_store):
+                # A server's store alone would bring deleted mail back.
+                return Scan(since._replace(cursor=""), gap=_NO_SUMMARY)
+            copies, epoch = self.copies(size_before), self.epoch()
+            is_flawed = self._summary.has_flaws and not self._account.is_local
+        has_uids = self._account.type == "imap"
+        listed = [(entry_of(copy, tags, has_uids), copy) for copy in reversed(copies)]
+        listed = [pair for pair in listed if not pair[0].flags & Flag.DELETED.value]
+        with_text = [entry for entry, copy in listed if has_store and self.has_body(copy)]
+        before = known() if epoch == since.epoch else {}
+        changed = [entry for entry, _ in listed if before.get(entry.locator) != entry]
+        self._awaited = {entry.locator for entry in changed} - before.keys()
+        gap = _FLAWED if is_flawed else _NEVER_OPENED if epoch == "0" and not copies else ""
+        if len(with_text) < len(listed):
+            gap = _NOT_DOWNLOADED if self._account.is_local else _NOT_OFFLINE
+        cursor = json.dumps([state if stamp.is_settled else "", size, gap])
+        gone = list(before.keys() - {entry.locator for entry, _ in listed})
+        return Scan(Checkpoint(epoch, cursor), changed, gone, gap=gap, with_text=with_text)
+
+    def fetch(self, locators: Sequence[str], extent: Extent, look_up: LookUp) -> Iterator[Fetched]:
+        """Mail without a body on disk comes as headers, whatever the `extent`."""
+        copies, store = self.find(locators), self._store()
+        has_store = store.watched.exists()
+        bare = [copy for copy in copies if not (has_store and self.has_body(copy))]
+        stored = [copy for copy in copies if has_store and self.has_body(copy)]
+        is_headers = extent is Extent.HEADERS
+        limit = files.MAX_HEADER_BYTES if is_headers else MAX_MESSAGE_BYTES
+        for copy, body in store.read(stored, limit) if stored else ():
+            if body is None:
+                bare += [] if self._account.is_local else [copy]
+            elif not (body.is_expunged and self._account.is_local):
+                raw = body.raw[: files.header_end(body.raw)] if is_headers else body.raw
+                held = Extent.HEADERS if is_headers else Extent.WHOLE
+                yield Fetched(copy.locator, raw, held, body.size, self._date(copy, raw))
+        awaited = [copy for copy in bare if copy.locator in self._awaited]
+        indexed = look_up(awaited) if awaited else {}
+        for copy in bare:
+            self._awaited.discard(copy.locator)
+            yield stand_in(copy.locator, self.row_of(copy), indexed.get(copy.locator))
+
+    def find(self, locators: Sequence[str]) -> list[Copy]:
+        """Those that are still there."""
+        keys = [locator.partition(":")[0] for locator in locators]
+        with self._lock:
+            is_usable = self._summary.refresh()
+            if not (is_usable or self._account.is_local):
+                raise ProtocolError(_NO_SUMMARY[0].upper() + _NO_SUMMARY[1:])
+            found = [self._summary.copy(int(key)) for key in keys if key.isdecimal()]
+            if not all(key.isdecimal() for key in keys):
+                found += self._unlisted(locators)
+        wanted = set(locators)
+        return [copy for copy in found if copy and copy.locator in wanted]
+
+    def _unlisted(self, locators: Sequence[str]) -> list[Copy]:
+        store = self._store()
+        tokens = [at[1:].rpartition(":")[0] for at in locators if at.startswith("@")]
+        return store.at(tokens) if self._account.is_local and store.watched.exists() else []
+
+    def row_of(self, copy: Copy) -> dict[bytes, bytes]:
+        with self._lock:
+            self._summary.refresh()
+            row = {} if copy.key is None else self._summary.headers(copy.key)
+        return row or {b"message-id": copy.message_id.encode()}
+
+    def _date(self, copy: Copy, raw: bytes) -> float | None:
+        has_its_own = raw.find(b"\nDate: ", 0, files.header_end(raw)) >= 0
+        return None if has_its_own else number(self.row_of(copy).get(b"date")) & 0xFFFFFFFF or None
+
+    def _store(self) -> MboxStore | MaildirStore:
+        return MaildirStore(self._profile, self.path) if self.path.is_dir() else self._mbox

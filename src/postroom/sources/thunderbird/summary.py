@@ -1,0 +1,152 @@
+"""A folder's .msf, which says what the folder holds. It is followed as it grows."""
+
+import os
+import zlib
+from enum import IntEnum
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from postroom.sources.local.files import read_up_to, stamp_of
+from postroom.sources.thunderbird.mork import MAGIC, Damaged, Mork
+from postroom.sources.thunderbird.profile import Profile
+
+_MESSAGES = b"ns:msg:db:row:scope:msgs:all"
+_FOLDER = b"ns:msg:db:row:scope:dbfolderinfo:all"
+_COPY_COLUMNS = frozenset(b"message-id flags keywords storeToken msgOffset pseudoHdr".split())
+_HEADER_COLUMNS = frozenset(
+    b"message-id flags subject sender recipients ccList bccList replyTo references date size"
+    b" enigmail".split()
+)
+_FOLDER_COLUMNS = frozenset(
+    b"flags onlineName folderName UIDValidity folderSize forceReparse".split()
+)
+_WITNESS_BYTES = 1024
+
+
+class Bit(IntEnum):
+    """Of a message's flags, as in Thunderbird's nsMsgMessageFlags.idl."""
+
+    READ = 0x1
+    REPLIED = 0x2
+    MARKED = 0x4
+    EXPUNGED = 0x8
+    HAS_RE = 0x10
+    OFFLINE = 0x80
+    PARTIAL = 0x400
+    FORWARDED = 0x1000
+    IMAP_DELETED = 0x200000
+
+
+class Copy(NamedTuple):
+    """One message in a folder, in Thunderbird's terms."""
+
+    key: int | None  # the UID on IMAP; None for mail that the .msf does not list yet
+    message_id: str  # without brackets; "md5:…" where the message has none
+    bits: int
+    keywords: tuple[str, ...]  # tag keys
+    token: str  # the offset in an mbox, or the name in a maildir
+    is_provisional: bool = False  # moved here while offline, so that the key is no UID
+
+    @property
+    def locator(self) -> str:
+        return locator_of(f"@{self.token}" if self.key is None else self.key, self.message_id)
+
+
+def locator_of(key: int | str, message_id: str) -> str:
+    """Compaction keeps keys. Repairing a local folder deals them anew, hence the checksum."""
+    return f"{key}:{zlib.crc32(message_id.encode()):08x}"
+
+
+def number(value: bytes | None) -> int:
+    try:
+        return int(value or b"0", 16)
+    except ValueError:
+        return 0
+
+
+class Summary:
+    """Not safe for several threads."""
+
+    def __init__(self, profile: Profile, path: Path) -> None:
+        self._profile = profile
+        self._path = path
+        self._forget()
+
+    def _forget(self) -> None:
+        self._mork = Mork((_MESSAGES, _FOLDER))
+        self._copies: dict[int, Copy] = {}
+        self._stamp = ""
+        self._read_to = 0
+        self._witness = b""
+        self._seen = (0, 0)  # size and time
+        self.folder: dict[bytes, bytes] = {}
+
+    def refresh(self) -> bool:
+        """False if the file is missing, damaged or half written. It then lists nothing."""
+        stamp = stamp_of([self._path])
+        if stamp.text == self._stamp:
+            return True
+        try:
+            with self._profile.open(self._path) as file:
+                self._read(file)
+        except (FileNotFoundError, Damaged):
+            self._forget()
+            return False
+        self._stamp = stamp.text if stamp.is_settled else ""
+        return True
+
+    @property
+    def has_flaws(self) -> bool:
+        return bool(self._mork.flaws)
+
+    def copies(self) -> list[Copy]:
+        """Oldest first."""
+        return [self._copy(key) for key in sorted(self._mork.members[_MESSAGES])]
+
+    def copy(self, key: int) -> Copy | None:
+        return self._copy(key) if key in self._mork.members[_MESSAGES] else None
+
+    def headers(self, key: int) -> dict[bytes, bytes]:
+        return self._mork.row(_MESSAGES, key, _HEADER_COLUMNS)
+
+    def _copy(self, key: int) -> Copy:
+        if copy := self._copies.get(key):
+            return copy
+        get = self._mork.row(_MESSAGES, key, _COPY_COLUMNS).get
+        # Before there were tokens, the offset had a column, and before that it was the key.
+        token = get(b"storeToken") or b"%d" % number(get(b"msgOffset", b"%x" % key))
+        copy = self._copies[key] = Copy(
+            key,
+            get(b"message-id", b"").decode("utf-8", "replace"),
+            number(get(b"flags")),
+            tuple(get(b"keywords", b"").decode("utf-8", "replace").split()),
+            token.decode("utf-8", "replace"),
+            bool(number(get(b"pseudoHdr"))),
+        )
+        return copy
+
+    def _read(self, file: BinaryIO) -> None:
+        status = os.fstat(file.fileno())
+        size, changed = self._seen
+        is_edited = status.st_size <= size and status.st_mtime_ns != changed
+        if is_edited or self._witness_in(file) != self._witness:  # so not just appended to
+            self._forget()
+        self._seen = status.st_size, status.st_mtime_ns
+        file.seek(self._read_to)
+        data = file.read()
+        if not self._read_to and not data.startswith(MAGIC):
+            raise Damaged
+        self._read_to += self._mork.feed(data)
+        self._witness = self._witness_in(file)
+        if not self._mork.has_row(_FOLDER, 1):
+            raise Damaged
+        for key in self._mork.touched.pop(_MESSAGES, ()):
+            self._copies.pop(key, None)
+        self.folder = self._mork.row(_FOLDER, 1, _FOLDER_COLUMNS)
+
+    def _witness_in(self, file: BinaryIO) -> bytes:
+        """The file's identity, and the last of what was read from it."""
+        if not self._read_to:
+            return b""
+        start = file.seek(max(self._read_to - _WITNESS_BYTES, 0))
+        return b"%d %b" % (os.fstat(file.fileno()).st_ino, read_up_to(file, self._read_to - start))

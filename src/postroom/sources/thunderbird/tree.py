@@ -1,0 +1,155 @@
+"""The folders in an account's directory, with their names and roles."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from postroom.model.errors import PostroomError
+from postroom.model.mailbox import Folder, Role
+from postroom.sources.local.files import readable
+from postroom.sources.local.reader import uniquely_named
+from postroom.sources.maildir.layout import decode_utf7
+from postroom.sources.roles import role_named, with_roles
+from postroom.sources.thunderbird.prefs import MailAccount, special_folders
+from postroom.sources.thunderbird.profile import Profile
+from postroom.sources.thunderbird.summary import Summary, number
+
+_NOT_FOLDERS = re.compile(
+    r"\..*|nstmp(?:-\d+)?|.*(?:~|\.(?:dat|json|rdf|html|rc|bak|tmp|backup|mozmsgs|wdseml))",
+    re.IGNORECASE | re.DOTALL,
+)
+# A name that the file system would refuse ends in a hash, and one that was taken in a number.
+_MAYBE_RENAMED = re.compile(r"(?:[0-9a-f]{8}|-\d+)\Z")
+_QUICK_TO_READ = 2**16
+_DEEPEST = 40
+# As in Thunderbird's nsMsgFolderFlags.idl.
+_VIRTUAL = 0x20
+_ROLE_BITS = {
+    0x1000: Role.INBOX,
+    0x100: Role.TRASH,
+    0x40000000: Role.JUNK,
+    0x200: Role.SENT,
+    0x400: Role.DRAFTS,
+}
+
+
+class _Facts(NamedTuple):
+    name: str = ""
+    bits: int = 0
+
+
+class Tree:
+    def __init__(self, profile: Profile, account: MailAccount) -> None:
+        self._profile = profile
+        self._account = account
+        self._facts: dict[Path, _Facts] = {}
+
+    def folders(self) -> dict[Folder, Path]:
+        """Each with the path of its store. Saved searches are left out."""
+        searches, cached = self._saved_searches(), self._cached_bits()
+        found = []
+        for name, path, own_bits in self._walk(self._account.directory, "", 0):
+            bits = cached.get(f"{path}.msf", own_bits)
+            if not (name in searches or bits & _VIRTUAL):
+                found.append((name, (path, bits)))
+        if self._account.type == "imap":
+            # Where "Sent" and "Sent-1" mirror one folder, Thunderbird has given up the older.
+            found = sorted(dict(sorted(found, key=lambda each: _written(each[1][0]))).items())
+        named = uniquely_named(found)
+        chosen = self._chosen_roles()
+        folders = with_roles(
+            Folder(name, _role(name, chosen.get(name), bits)) for name, (_, bits) in named.items()
+        )
+        return {folder: named[folder.name][0] for folder in folders}
+
+    def _walk(self, directory: Path, prefix: str, depth: int) -> Iterator[tuple[str, Path, int]]:
+        names = set(os.listdir(directory))
+        for stem in sorted({re.sub(r"\.(?:msf|sbd)\Z", "", name) for name in names} - {""}):
+            path = directory / stem
+            has_summary = f"{stem}.msf" in names and not stem.startswith((".", "nstmp"))
+            facts = self._facts_of(path) if has_summary else _Facts()
+            name = prefix + self._name(stem, facts)
+            if has_summary or (stem in names and self._is_store(path)):
+                yield name, path, facts.bits
+            children = directory / f"{stem}.sbd"
+            if children.name in names and children.is_dir() and depth < _DEEPEST:
+                yield from self._walk(children, f"{name}/", depth + 1)
+
+    def _name(self, stem: str, facts: _Facts) -> str:
+        name = facts.name if facts.name and _MAYBE_RENAMED.search(stem) else readable(stem)
+        if self._account.type == "imap":
+            return decode_utf7(name.rpartition("/")[2])
+        return name
+
+    def _is_store(self, path: Path) -> bool:
+        if _NOT_FOLDERS.fullmatch(path.name):
+            return False
+        if path.is_dir():
+            return (path / "cur").is_dir()
+        try:
+            with self._profile.open(path) as file:
+                return file.read(5) in (b"", b"From ")
+        except PostroomError:
+            return False
+        except OSError:
+            return path.is_file()  # its scan will say what is wrong
+
+    def _facts_of(self, path: Path) -> _Facts:
+        """Read once, and from a large .msf only if the folder's name depends on it."""
+        if path not in self._facts:
+            msf = Path(f"{path}.msf")
+            summary = Summary(self._profile, msf)
+            try:
+                if not _MAYBE_RENAMED.search(path.name) and msf.stat().st_size > _QUICK_TO_READ:
+                    return _Facts()
+                if not summary.refresh():
+                    return _Facts()
+            except (OSError, PostroomError):
+                return _Facts()
+            get = summary.folder.get
+            name = get(b"onlineName" if self._account.type == "imap" else b"folderName", b"")
+            facts = _Facts(name.decode("utf-8", "replace"), number(get(b"flags")))
+            if not name and _MAYBE_RENAMED.search(path.name):
+                return facts  # Thunderbird may be about to write it
+            self._facts[path] = facts
+        return self._facts[path]
+
+    def _cached_bits(self) -> dict[str, int]:
+        try:
+            cache = json.loads(self._profile.read_bytes("folderCache.json"))
+            return {path: int(each["flags"]) for path, each in cache.items() if "flags" in each}
+        except (OSError, PostroomError, ValueError, TypeError, AttributeError):
+            return {}
+
+    def _saved_searches(self) -> set[str]:
+        try:
+            text = self._profile.read_bytes("virtualFolders.dat").decode("utf-8", "replace")
+        except (OSError, PostroomError):
+            return set()
+        return {self._own(uri) for uri in re.findall(r"^uri=([^\r\n]*)", text, re.MULTILINE)}
+
+    def _chosen_roles(self) -> dict[str, Role]:
+        prefs, accounts = self._profile.prefs, self._profile.accounts
+        return {
+            self._own(uri): role for each in accounts for role, uri in special_folders(prefs, each)
+        }
+
+    def _own(self, uri: str) -> str:
+        """The folder's name, if it is in this account."""
+        found = self._profile.folder_of_uri(uri)
+        return found[1] if found and found[0].server == self._account.server else ""
+
+
+def _role(name: str, chosen: Role | None, bits: int) -> Role | None:
+    # People file sent mail in the Inbox, and Gmail's archive is All Mail.
+    if role_named(name) is Role.ALL or name.upper() == "INBOX":
+        return None  # the name gives it
+    return chosen or next((role for bit, role in _ROLE_BITS.items() if bits & bit), None)
+
+
+def _written(path: Path) -> tuple[bool, float]:
+    msf = Path(f"{path}.msf")
+    return path.exists(), msf.stat().st_mtime if msf.exists() else 0.0
