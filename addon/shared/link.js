@@ -4,29 +4,30 @@ import { answer } from "./calls.js";
 import { Channel, NONCE_BYTES, deriveKey } from "./channel.js";
 import pairing from "../pairing.js";
 
-const TICK_MS = 400;
-const TICKS_PER_SWEEP = 8;
+const TICK_MS = 750;
 const HANDSHAKE_MS = 10_000;
 const STRANGER_PAUSE_MS = 3000;
 const WRONG_SECRET = 4001;
 
 const taken = new Set();
+let hasGap = false;
 export const state = { connections: 0, wrongSecretAt: 0 };
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 // After a WebSocket fails, Gecko delays the next by up to a minute. A fetch has no such penalty.
-async function isListening(port) {
+async function probe(port) {
   try {
-    await fetch(`http://127.0.0.1:${port}/`, {
+    const response = await fetch(`http://127.0.0.1:${port}/`, {
       cache: "no-store",
       credentials: "omit",
-      redirect: "error",
+      redirect: "manual",
       signal: AbortSignal.timeout(1000),
     });
-    return true;
-  } catch {
-    return false;
+    response.body?.cancel().catch(() => {});
+    return response.headers.get("Server") === "postroom" ? "postroom" : "stranger";
+  } catch (fault) {
+    return fault.name === "TimeoutError" ? "stranger" : "nobody";
   }
 }
 
@@ -79,7 +80,6 @@ async function serve(channel, checkSwitch) {
 }
 
 async function connect(port, checkSwitch) {
-  taken.add(port);
   const socket = new WebSocket(`ws://127.0.0.1:${port}/`);
   const patience = setTimeout(() => socket.close(), HANDSHAKE_MS);
   const channel = await shakeHands(socket, port).catch(() => null);
@@ -88,18 +88,36 @@ async function connect(port, checkSwitch) {
     await serve(channel, checkSwitch);
   }
   socket.close();
-  await sleep(channel ? 0 : STRANGER_PAUSE_MS);
+  return Boolean(channel);
+}
+
+async function attend(port, found, checkSwitch) {
+  taken.add(port);
+  const wasServed = found === "postroom" && (await connect(port, checkSwitch).catch(() => false));
+  await sleep(wasServed ? 0 : STRANGER_PAUSE_MS);
   taken.delete(port);
+  hasGap ||= wasServed;
+}
+
+// Probes cost CPU all day. A new process takes the lowest free port, so it is behind a silent one
+// only after another has left, or where some program that speaks no HTTP holds a port.
+function silentPortsToTry(tick) {
+  if (hasGap || tick % 80 === 0) {
+    hasGap = false;
+    return Infinity;
+  }
+  return tick % 8 === 0 ? 3 : 1;
 }
 
 /** `checkSwitch` runs before each call, and throws a Refusal if postroom is cut off. */
 export async function run(checkSwitch) {
   for (let tick = 0; ; tick += 1) {
-    // A new process takes the lowest free port, so most ticks can stop at the first silent one.
+    let tries = silentPortsToTry(tick);
     for (const port of pairing.ports.filter((each) => !taken.has(each))) {
-      if (await isListening(port)) {
-        connect(port, checkSwitch);
-      } else if (tick % TICKS_PER_SWEEP) {
+      const found = await probe(port);
+      if (found !== "nobody") {
+        attend(port, found, checkSwitch);
+      } else if (--tries === 0) {
         break;
       }
     }

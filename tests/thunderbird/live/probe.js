@@ -16,3 +16,5 @@ define("probe.count", async ({ after = 0 }) => {
 define("probe.throw", async ({ code }) => {
   throw code ? new Refusal(code, "No such thing.", "Look again.") : new TypeError("It broke");
 });
+
+define("probe.counted", async () => count);

@@ -17,7 +17,7 @@ INSTALL = "Run `postroom thunderbird install`, and follow its steps."
 CONNECT_SECONDS = 15.0
 # After waiting in vain, the calls that follow wait only briefly.
 _IMPATIENT_FOR_SECONDS, _IMPATIENT_WAIT_SECONDS = 30.0, 1.0
-_ADDONS_PAGE = "In Thunderbird, open Tools > Add-ons and Themes > Extensions"
+_ADDONS_PAGE = "In Thunderbird, open Add-ons and Themes > Extensions"
 _NAMES = {"postroom": "postroom's add-on", "experiment": "postroom's Experiment add-on"}
 _REFUSALS = {
     kind.code: kind

@@ -66,14 +66,14 @@ class Listener:
         self._changed = threading.Condition()
         # A hint for the error only: anybody can claim it.
         self.wrong_secret_at = float("-inf")
-        listening = _bind(ports)
+        listening = bind_lowest(ports)
         self.port: int = listening.getsockname()[1]
-        self._server = serve(
+        server = serve(
             self._serve,
             sock=listening,
             process_request=self._screen,
             compression=None,
-            server_header=None,
+            server_header="postroom",  # what the add-on's probe looks for
             open_timeout=_HANDSHAKE_SECONDS,
             close_timeout=1,
             # Thunderbird can be busy for long, and on loopback its end is always noticed.
@@ -82,8 +82,8 @@ class Listener:
             max_queue=4,
             logger=_SILENT,
         )
-        # Not `serve_forever`, whose threads would keep the process from ending.
-        threading.Thread(target=self._accept, name="thunderbird link", daemon=True).start()
+        # The threads that it starts are daemons too, so none keeps the process from ending.
+        threading.Thread(target=server.serve_forever, name="thunderbird link", daemon=True).start()
 
     def peers(self, wait: float) -> list[Peer]:
         """The add-ons that are connected, after waiting for a first one or for a refusal."""
@@ -92,20 +92,11 @@ class Listener:
             self._changed.wait_for(lambda: self._peers or self.wrong_secret_at > began, wait)
             return list(self._peers)
 
-    def _accept(self) -> None:
-        while True:
-            try:
-                accepted = self._server.socket.accept()
-                threading.Thread(target=self._server.handler, args=accepted, daemon=True).start()
-            except (OSError, RuntimeError):  # out of descriptors or threads, for now
-                time.sleep(0.5)
-
     def _screen(self, connection: ServerConnection, request: Request) -> Response | None:
         hosts, origins = request.headers.get_all("Host"), request.headers.get_all("Origin")
         is_addon = len(origins) == 1 and origins[0].startswith("moz-extension://")
         if is_addon and hosts == [f"{_HOST}:{self.port}"] and "Upgrade" in request.headers:
             return None
-        # Any answer at all tells the add-on's probe that the port is open.
         return connection.respond(HTTPStatus.FORBIDDEN, "")
 
     def _serve(self, connection: ServerConnection) -> None:
@@ -138,7 +129,7 @@ class Listener:
             peer.give_up()
 
 
-def _bind(ports: range) -> socket.socket:
+def bind_lowest(ports: range) -> socket.socket:
     for port in ports[:-1]:
         with contextlib.suppress(OSError):
             return socket.create_server((_HOST, port))

@@ -1,0 +1,34 @@
+"""postroom thunderbird install."""
+
+import shlex
+from pathlib import Path
+
+from postroom.app.doctor import thunderbird_profiles
+from postroom.app.room import Postroom
+from postroom.cli.terminal import say
+from postroom.model.errors import NotFound
+from postroom.sources.thunderbird.live.installing import default_folder, write_addons
+
+_STEPS = """\
+1. In Thunderbird, open Add-ons and Themes from the main menu.
+2. Click the gear, then Install Add-on From File, choose this file, and click Add:
+     {postroom}
+3. Optional: to let postroom change calendars, filters and saved searches, do the same with
+     {experiment}
+   Thunderbird warns that this one has full access, as it does for every Experiment.
+4. Check with: {doctor}
+5. Delete both files, and give them to no one: they hold this profile's secret."""
+
+
+def run_install(room: Postroom, folder: Path | None) -> int:
+    profiles = thunderbird_profiles(room)
+    if not profiles:
+        cause = room.failures.get("thunderbird", "No Thunderbird profile with an account is in use")
+        raise NotFound(f"{cause}.", hint="Name one: postroom --mail PROFILE thunderbird install")
+    folder = folder or default_folder()
+    for number, profile in enumerate(profiles, 1):
+        own = folder if len(profiles) == 1 else folder / f"{number}-{profile.name}"
+        files = write_addons(profile, room.places.state_dir, own)
+        say(f"The add-ons for {profile} are ready to install.", "bold")
+        say(_STEPS.format(**files, doctor=shlex.join(["postroom", *room.options, "doctor"])))
+    return 0
