@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 
-from postroom.agenda.card_lines import Property, escaped, written
+from postroom.agenda.card_lines import ENCODINGS, UNRANKED, Property, escaped, written
 from postroom.agenda.cards import Card, Entry, read_contact
 from postroom.agenda.lines import split_value
 from postroom.model.errors import InvalidArgument, Unsupported
@@ -15,7 +15,6 @@ _COMPONENTS = {"last_name": ("N", 0, 5), "first_name": ("N", 1, 5), "organisatio
 _ENTRIES = {"emails": "EMAIL", "phones": "TEL", "addresses": "ADR"}
 FIELDS = (*_TEXTS, *_COMPONENTS, "birthday", *_ENTRIES)
 _TYPE = re.compile(r"[a-z][a-z0-9-]{0,29}")
-_NO_TYPES = ("quoted-printable", "base64", "b")  # 2.1 writes encodings as it does types
 _BIRTHDAY = re.compile(r"([0-9]{4}|-)-([0-9]{2})-([0-9]{2})")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -124,7 +123,7 @@ def _with_entries(card: Card, field: str, wanted: Sequence[Entry]) -> str:
             entry = Entry(card.entry(same).parts, stored) if same else entry
             new.append(_entry_line(head, field, entry, card.version))
             kept += [same] if same else []
-            rank = Property("").rank
+            rank = UNRANKED
         if same:
             unused.remove(same)
     # Apple's labels belong to the line whose group they share.
@@ -139,7 +138,7 @@ def _is_same(stored: Entry, given: Entry) -> bool:
 
 def _entry_line(name: str, field: str, entry: Entry, version: str) -> str:
     for kind in entry.types:
-        if not _TYPE.fullmatch(kind) or kind in _NO_TYPES:
+        if not _TYPE.fullmatch(kind) or kind in ENCODINGS:
             raise InvalidArgument(
                 f"A type is a word such as home, work or cell, not {kind[:40]!r}."
             )

@@ -7,13 +7,17 @@ break, and base64 that is not indented.
 import binascii
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from postroom.agenda import lines
 from postroom.mime.charsets import decode
+from postroom.mime.transfer import decode_base64
 
 BEGIN = re.compile(r"(?:\ufeff|\xef\xbb\xbf|\s)*BEGIN[ \t]*:[ \t]*VCARD\s*\Z", re.IGNORECASE)
 END = re.compile(r"\s*END[ \t]*:[ \t]*VCARD[\s\x00\x1a]*\Z", re.IGNORECASE)
+ENCODINGS = ("quoted-printable", "base64", "b")  # 2.1 writes these as it does types
+UNRANKED = 101
 _PHYSICAL = re.compile(r"(?!\Z)([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")
 _QUOTED_PRINTABLE = re.compile(r"[^:]*[;=]QUOTED-PRINTABLE[;:]", re.IGNORECASE)
 _BASE64 = re.compile(r"[^:]*[;=](?:BASE64|B)[;:]", re.IGNORECASE)
@@ -32,9 +36,19 @@ class Property(NamedTuple):
     group: str = ""
     name: str = ""  # in upper case; empty for a line that makes no sense
     types: tuple[str, ...] = ()
-    rank: int = 101  # PREF: the lower, the more preferred
+    rank: int = UNRANKED  # PREF: the lower, the more preferred
     value: str = ""  # decoded, but still escaped
     omits_year: bool = False
+
+
+class _Head(NamedTuple):
+    group: str
+    name: str
+    types: tuple[str, ...]
+    rank: int
+    encoding: str
+    charset: str
+    omits_year: bool
 
 
 def card_lines(text: str) -> Iterator[CardLine]:
@@ -59,26 +73,42 @@ def card_lines(text: str) -> Iterator[CardLine]:
 
 
 def parse_property(line: CardLine) -> Property:
-    parsed = lines.parse_line(line.text.lstrip("\ufeff \t"))
-    if parsed is None:
+    text = line.text.lstrip("\ufeff \t")
+    head, colon, value = text.partition(":")
+    if '"' in head and (parsed := lines.parse_line(text)):  # the colon may have been quoted
+        head, value = text[: len(text) - len(parsed.value) - 1], parsed.value
+    known = _head(head) if colon else None
+    if known is None:
         return Property(line.raw)
+    group, name, types, rank, encoding, charset, omits_year = known
+    if encoding == "quoted-printable":
+        value = decode(binascii.a2b_qp(value.encode(errors="replace")), charset)
+    elif encoding and name in ("FN", "N", "NOTE", "ORG", "TITLE", "ADR"):
+        value = decode(decode_base64(value.encode(errors="replace")), charset)
+    return Property(line.raw, group, name, types, rank, value, omits_year)
+
+
+@lru_cache(maxsize=512)
+def _head(head: str) -> _Head | None:
+    """What stands before the colon, of which a book has few kinds."""
+    parsed = lines.parse_line(head + ":")
+    if parsed is None:
+        return None
     group, _, name = parsed.name.rpartition(".")
-    parameters, value = parsed.parameters, parsed.value
+    parameters = parsed.parameters
     bare = [key for key, text in parameters.items() if not text.strip(",")]
     types = [each.strip().lower() for each in (*parameters.get("TYPE", "").split(","), *bare)]
-    encodings = {parameters.get("ENCODING", "").lower(), *types}
-    if "quoted-printable" in encodings:
-        value = decode(
-            binascii.a2b_qp(value.encode(errors="replace")), parameters.get("CHARSET", "")
-        )
-    elif encodings & {"b", "base64"} and name in ("FN", "N", "NOTE", "ORG", "TITLE", "ADR"):
-        from postroom.mime.transfer import decode_base64
-
-        value = decode(decode_base64(value.encode(errors="replace")), parameters.get("CHARSET", ""))
+    encodings = (parameters.get("ENCODING", "").lower(), *types)
     preference = parameters.get("PREF", "")
-    rank = int(preference[:3]) if preference.isdecimal() else 1 if "pref" in types else 101
-    shown = tuple(dict.fromkeys(each for each in types if each not in _NO_TYPES))
-    return Property(line.raw, group, name, shown, rank, value, "X-APPLE-OMIT-YEAR" in parameters)
+    return _Head(
+        group,
+        name,
+        tuple(dict.fromkeys(each for each in types if each not in _NO_TYPES)),
+        int(preference[:3]) if preference.isdecimal() else 1 if "pref" in types else UNRANKED,
+        next((each for each in encodings if each in ENCODINGS), ""),
+        parameters.get("CHARSET", ""),
+        "X-APPLE-OMIT-YEAR" in parameters,
+    )
 
 
 def unescaped(value: str, version: str) -> str:
@@ -87,7 +117,9 @@ def unescaped(value: str, version: str) -> str:
 
 
 def components(value: str, version: str) -> list[str]:
-    return [unescaped(piece, version).strip() for piece in lines.split_value(value, ";")]
+    if "\\" not in value:
+        return value.split(";")
+    return [unescaped(piece, version) for piece in lines.split_value(value, ";")]
 
 
 def escaped(text: str, version: str) -> str:

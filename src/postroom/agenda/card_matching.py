@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import lru_cache
 
 from postroom.agenda.cards import Contact
 from postroom.query.words import folded, is_unspaced, words
@@ -43,14 +44,14 @@ class Wanted:
         return min(max(_word_fit(w, own), min(_word_fit(w, text), Fit.START)) for w in self.words)
 
     def card_fit(self, contact: Contact) -> Fit:
-        if any(map(self._is_number, (phone.value for phone in contact.phones))):
+        if self._digits and any(self._is_number(phone.value) for phone in contact.phones):
             return Fit.WHOLE
         names = f"{contact.name} {contact.other_names}"
         emails = [each.value for each in contact.emails]
-        if fit := self.fit(names, emails):
-            return fit
-        rest = " ".join([contact.organisation, contact.title, *contact.categories]).strip()
-        return min(self.fit(f"{names} {rest}", emails), Fit.LOOSE) if rest else Fit.NONE
+        rest = " ".join([contact.organisation, contact.title, *contact.categories])
+        if not self.fit(f"{names} {rest}", emails):
+            return Fit.NONE
+        return self.fit(names, emails) or Fit.LOOSE
 
     def _is_number(self, phone: str) -> bool:
         """With or without a country code or a leading zero on either side."""
@@ -67,10 +68,16 @@ def _digits(text: str) -> str:
     return re.sub("[^0-9]", "", folded(text))
 
 
+@lru_cache(maxsize=50_000)
 def _searchable(text: str) -> str:
     """Its words between spaces. "Müller" is both muller and mueller."""
+    return f" {' '.join(map(_searchable_piece, dict.fromkeys(text.split())))} "
+
+
+@lru_cache(maxsize=10_000)
+def _searchable_piece(text: str) -> str:
     spelt = "" if text.isascii() else text.lower().translate(_UMLAUTS)
-    return f" {' '.join(words(f'{text} {spelt}'))} "
+    return " ".join(words(f"{text} {spelt}"))
 
 
 def _word_fit(word: str, text: str) -> Fit:

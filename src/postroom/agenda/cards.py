@@ -17,6 +17,7 @@ from postroom.agenda.lines import split_value
 from postroom.mime.invisible import strip_invisible
 
 _DATE = re.compile(r"(\d{4}|-)-?(\d\d)-?(\d\d)(?:T.*)?|--(\d\d)-?(\d\d)")
+_SCHEME = re.compile("^(?:tel|mailto):", re.IGNORECASE)
 _APPLE_LABEL = re.compile(r"_\$!<(.*)>!\$_")
 # The components of ADR after the post box and the extended address.
 POSTAL_PARTS = ("street", "city", "region", "postcode", "country")
@@ -82,10 +83,14 @@ class Card:
         return "a line of it is no property" if "" in names else ""
 
     def all(self, *names: str) -> list[Property]:
+        if len(names) == 1:
+            return self._named.get(names[0], [])
         return [each for name in names for each in self._named.get(name, ())]
 
     def texts(self, *names: str) -> list[str]:
-        found = (_clean(unescaped(each.value, self.version)) for each in self.all(*names))
+        if self._named.keys().isdisjoint(names):
+            return []
+        found = [_clean(unescaped(each.value, self.version)) for each in self.all(*names)]
         return list(dict.fromkeys(filter(None, found)))
 
     def line(self, *names: str) -> str:
@@ -102,7 +107,7 @@ class Card:
             parts = ("\n".join(filter(None, given[:3])), *given[3:7])
         else:
             value = _one_line(unescaped(found.value, self.version))
-            parts = (re.sub(r"(?i)^(?:tel|mailto):", "", value),)
+            parts = (_SCHEME.sub("", value),)
         labels = [each for each in self.all("X-ABLABEL") if each.group == found.group != ""]
         named = [_APPLE_LABEL.sub(r"\1", each.value).lower() for each in labels]
         return Entry(parts, tuple(map(_one_line, found.types or named)))
@@ -167,7 +172,8 @@ def _birthday(card: Card) -> str:
 
 
 def _clean(text: str) -> str:
-    return (text if text.isascii() and text.isprintable() else strip_invisible(text)[0]).strip()
+    is_plain = text.isprintable() and (text.isascii() or max(text) < "\u0300")
+    return (text if is_plain else strip_invisible(text)[0]).strip()
 
 
 def _one_line(text: str) -> str:

@@ -7,6 +7,7 @@ from postroom.model.records import StoreKind
 from postroom.tools.arguments import Between, Items, Keys
 from postroom.tools.declaration import Call, Effect, Json, tool
 
+_USUAL, _MOST = 20, 1000
 _POSTAL = Keys(("type", "street", "city", "region", "postcode", "country"))
 
 
@@ -15,7 +16,7 @@ def search_contacts(
     call: Call,
     query: Annotated[str, "Name, address or phone. Empty lists the address books."] = "",
     id: Annotated[str | None, "One contact in full."] = None,
-    limit: Annotated[int, Between(1, 1000)] = 25,
+    limit: Annotated[int | None, Between(1, _MOST)] = None,
     cursor: str | None = None,
 ) -> Json:
     """Find people in address books and past mail, the likeliest first.
@@ -28,12 +29,13 @@ def search_contacts(
 
     A card has `book`, and `usual_email` if the owner mostly writes to another than its first.
     Somebody known only from mail has the address as `id`. A mailing list has `members`; an
-    empty query names the lists under `lists`.
+    empty query names the lists under `lists`. `limit` is 20 with a query, and else what fits.
     """
     from postroom.tools.contact_search import find_contacts, show_contact
 
     if id and (query or cursor):
         raise InvalidArgument("Give id alone, or a query.")
+    limit = limit or (_USUAL if query else _MOST)
     return show_contact(call, id) if id else find_contacts(call, query.strip(), limit, cursor)
 
 
