@@ -33,7 +33,8 @@ def find_shelves(
     settings: Settings, holders: Sequence[Holder], places: Places, state: Database
 ) -> list[OwnedShelf]:
     built_in = Shelf("built-in", "built-in", (StoreKind.BOOK,), partial(_built_in_book, state))
-    return [*_thunderbird_shelves(holders, places.state_dir), OwnedShelf(built_in)]
+    profiles = _thunderbird_shelves(holders, places.state_dir, settings.download_dir)
+    return [*profiles, OwnedShelf(built_in)]
 
 
 def _built_in_book(state: Database, _: StoreKind) -> list[Store]:
@@ -45,14 +46,21 @@ def _built_in_book(state: Database, _: StoreKind) -> list[Store]:
     return [built_in_book(state)]
 
 
-def _thunderbird_shelves(holders: Sequence[Holder], state_dir: Path) -> list[OwnedShelf]:
+def _thunderbird_shelves(
+    holders: Sequence[Holder], state_dir: Path, download_dir: Path
+) -> list[OwnedShelf]:
     by_profile: dict[Path, list[Holder]] = {}
     for holder in holders:
         if holder.source.kind == "thunderbird":
             by_profile.setdefault(_reader(holder).profile.path, []).append(holder)
     return [
         OwnedShelf(
-            Shelf(str(path), "Thunderbird", (*StoreKind,), partial(_in_profile, own, state_dir)),
+            Shelf(
+                str(path),
+                "Thunderbird",
+                (*StoreKind,),
+                partial(_in_profile, own, state_dir, download_dir),
+            ),
             own,
         )
         for path, own in by_profile.items()
@@ -63,20 +71,20 @@ def _reader(holder: Holder) -> Any:
     return holder.source.reader
 
 
-def _in_profile(holders: Sequence[Holder], state_dir: Path, kind: StoreKind) -> list[Store]:
+def _in_profile(
+    holders: Sequence[Holder], state_dir: Path, download_dir: Path, kind: StoreKind
+) -> list[Store]:
     profile = _reader(holders[0]).profile
     if kind == StoreKind.CALENDAR:
         from postroom.sources.thunderbird.calendars import calendars_of
 
-        return calendars_of(profile, state_dir)
+        hands_off = any(each.settings.handoff for each in holders)
+        return calendars_of(profile, state_dir, download_dir if hands_off else None)
     if kind == StoreKind.BOOK:
         from postroom.sources.thunderbird.books import books_of
 
         return books_of(profile, state_dir)
     from postroom.sources.thunderbird.filters import filters_of
 
-    return [
-        store
-        for each in holders
-        for store in filters_of(profile, _reader(each).account, each.source.key, state_dir)
-    ]
+    keys = {_reader(each).account.key: each.source.key for each in holders}
+    return filters_of(profile, keys, state_dir)

@@ -78,7 +78,7 @@ class Stores:
                 stores = [s for s in self._on(owned, kind) if not self._refusal(s, tool)]
             except (PostroomError, OSError):
                 return True
-            if any(store.writer or not writable for store in stores):
+            if any(store.writer or store.hand_over or not writable for store in stores):
                 return True
         return False
 
@@ -146,7 +146,8 @@ class Stores:
             if _is_hidden(holders) or hides_rules:
                 continue
             if cause := self._forbidding(kind, owned.shelf.id, self._governing(holders)):
-                store = replace(store, writer=None, why_read_only=cause, is_forbidden=True)
+                store = replace(store, writer=None, hand_over=None)
+                store = replace(store, why_read_only=cause, is_forbidden=True)
             stores.append(store)
         return stores
 

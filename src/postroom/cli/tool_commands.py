@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from postroom.app.room import Postroom
-from postroom.cli import change_views, mail_views
+from postroom.cli import agenda_views, change_views, mail_views
 from postroom.cli.progress import ProgressBar
 from postroom.cli.terminal import print_json, warn
 from postroom.model.errors import InvalidArgument
@@ -29,6 +29,9 @@ COMMANDS = {
     "count": ToolCommand("count_mail", "count mail", mail_views.show_count, "query"),
     "read": ToolCommand("read_mail", "show messages", mail_views.show_messages, "ids", ("images",)),
     "thread": ToolCommand("read_thread", "show a conversation", mail_views.show_thread, "id"),
+    "agenda": ToolCommand(
+        "list_events", "list events, tasks or free time", agenda_views.show_agenda, "query"
+    ),
     "accounts": ToolCommand(
         "list_accounts", "list accounts and folders", mail_views.show_accounts, "account"
     ),

@@ -11,6 +11,7 @@ from postroom.config.recipients import Entry
 from postroom.config.settings import Identity
 from postroom.config.tables import Key, Named, Table
 from postroom.config.tool_names import TOOL_NAME, DisabledTool
+from postroom.config.working_hours import WorkingHours
 
 TEXT = String()
 NAME = String(pattern=r"\S", expected="text in quotes, and not blank")
@@ -135,6 +136,8 @@ CONFIG = Table("Top level", (
         "Lets you approve outgoing mail in the MCP client, if it can ask you.", True),
     Key("review_calendar_changes", BOOLEAN,
         "Has you approve changes to a calendar on a server, even if they mail nobody.", True),
+    Key("working_hours", ListOf(WorkingHours()), "The days and hours in which free time is found.",
+        "Mon-Fri 09:00-17:00"),
     Key("allow_contact_changes", BOOLEAN, "Permits changing your own address books.", False),
     Key("read_only", BOOLEAN, "Forbids every change to every account.", False),
     Key("disabled_tools", ListOf(DisabledTool()), "Tools that are off for every account."),

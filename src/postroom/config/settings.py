@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from postroom.config.working_hours import USUAL_HOURS, Shift
 from postroom.model.account import Identity as Identity
 
 Security = Literal["tls", "starttls", "none"]
@@ -98,6 +99,7 @@ class Settings:
     default_account: str | None = None
     review_in_client: bool = True  # by MCP elicitation
     review_calendar_changes: bool = True  # on a server, where nobody is mailed
+    working_hours: tuple[Shift, ...] = USUAL_HOURS
     allow_contact_changes: bool = False
     # These three hold for every account.
     read_only: bool = False

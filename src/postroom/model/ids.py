@@ -28,6 +28,11 @@ def twin_number(number: int, digest: int) -> int:
     return _number(b"postroom-twin-1", f"{number} {digest}".encode())
 
 
+def record_number(store_key: str, key: str) -> int:
+    """For an event or a task."""
+    return _number(b"postroom-entry-1", f"{store_key}\n{key}".encode(errors="replace"))
+
+
 def format_id(number: int) -> str:
     return "".join(_ALPHABET[number >> shift & 31] for shift in range(5 * _LENGTH - 5, -1, -5))
 

@@ -67,6 +67,7 @@ class Store:
     is_shared: bool = False  # it is on a server, where others may read it
     mails_attendees: bool = False  # it sends invitations by itself
     refresh: Callable[[], None] | None = None  # has another program fetch it anew
+    hand_over: Callable[["Edit"], None] | None = None  # shows it there, for the owner to save
     is_forbidden: bool = False  # it is a setting that makes it read-only
 
     def writable(self) -> RecordWriter:

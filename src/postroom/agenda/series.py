@@ -1,0 +1,268 @@
+"""All that shares one UID, and its occurrences."""
+
+import heapq
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from postroom.agenda.clocks import (
+    DAY,
+    EARLIEST,
+    LATEST,
+    UNIVERSAL,
+    parse_duration,
+    parse_wall,
+    seconds_of,
+    wall_of,
+)
+from postroom.agenda.components import ENTRY_NAMES, parse_calendar
+from postroom.agenda.entries import Entry, Person, person_of
+from postroom.agenda.moments import Moment, MomentReader
+from postroom.agenda.recurrence import Rule, TooMuchWork, expand, parse_rule
+
+MOST_OCCURRENCES = 5000
+
+
+class Occurrence(NamedTuple):
+    entry: Entry
+    start: Moment | None  # only a task may lack one
+    end: Moment | None
+    recurrence_id: Moment | None = None
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        first, last = self.start or self.end, self.end or self.start
+        return (first.instant, last.instant) if first and last else None
+
+    def touches(self, start: int, end: int) -> bool:
+        span = self.span
+        if span is None:
+            return True
+        # A task is still due at its last moment; an event has ended by then.
+        is_point = span[0] == span[1] or self.entry.is_task
+        return span[0] < end and span[1] + is_point > start
+
+
+class Expansion(NamedTuple):
+    occurrences: list[Occurrence]
+    stopped_at: int | None = None  # from then on, some may be missing
+
+
+class Series:
+    """Never raises: what cannot be read is left out and named in `problems`."""
+
+    def __init__(self, text: str) -> None:
+        self.calendar = parse_calendar(text)
+        self.reader = MomentReader(self.calendar)
+        self.problems: list[str] = []
+        self.entries: list[Entry] = []
+        components = self.calendar.named(*ENTRY_NAMES)
+        for component in sorted(components, key=lambda each: each.number("SEQUENCE")):
+            try:
+                self.entries.append(Entry(component, self.reader))
+            except ValueError as fault:
+                self._note(component.text("SUMMARY"), f"is left out: {fault}")
+        masters = [entry for entry in self.entries if not entry.recurrence_id]
+        self.master = masters[-1] if masters else None
+        self.anchor = self.master.anchor if self.master else None
+        self.overrides = {self.slot(e.recurrence_id): e for e in self.entries if e.recurrence_id}
+        self._namesakes = self._namesakes_among(masters)
+        self.rules, self._exclusion_rules = self._rules("RRULE"), self._rules("EXRULE")
+        self._added = {self.slot(start): end for start, end in self.dates("RDATE")}
+        excluded = [moment for moment, _ in self.dates("EXDATE")]
+        self._excluded = {self.slot(moment) for moment in excluded}
+        self._excluded_days = {moment.wall.date() for moment in excluded if moment.is_date}
+        self.onward = sorted(slot for slot, e in self.overrides.items() if _holds_onward(e))
+        self.is_damaged = bool(self.problems or self._namesakes)
+        for tzid in self.reader.unknown_zones:
+            self._note(self.title, f"is in the unknown zone {tzid[:60]!r}, read as local time")
+
+    @property
+    def main(self) -> Entry | None:
+        return self.master or next(iter(self.entries), None)
+
+    @property
+    def title(self) -> str:
+        return self.main.title if self.main else ""
+
+    @property
+    def people(self) -> list[Person]:
+        """Organizers and attendees, also of entries that cannot be read."""
+        entries = self.calendar.named(*ENTRY_NAMES)
+        return [person_of(x) for e in entries for x in e.all("ORGANIZER") + e.all("ATTENDEE")]
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.rules or self._added)
+
+    def slot(self, moment: Moment) -> datetime:
+        """Names an occurrence: its original time, on the series' own clock."""
+        if not self.anchor:
+            return moment.wall if moment.is_date else wall_of(moment.instant)
+        if self.anchor.is_date and moment.zone is UNIVERSAL:
+            # Exchange writes the organizer's midnight in UTC.
+            moment = moment.moved(DAY // 2)
+        return self.anchor.like(moment).wall
+
+    def between(self, start: int, end: int, most: int = MOST_OCCURRENCES) -> Expansion:
+        """Those that touch the span, in no order."""
+        found = [each for each in self._stated() if each.touches(start, end)]
+        reached = start
+        try:
+            for count, each in enumerate(self._generated(start, end)):
+                reached = each.span[0] if each.span else reached
+                if count == most:
+                    return Expansion(found, reached)
+                found.append(each)
+        except TooMuchWork:
+            return Expansion(found, reached)
+        return Expansion(found)
+
+    def find(self, recurrence_id: Moment) -> Occurrence | None:
+        slot = self.slot(recurrence_id)
+        if slot in self.overrides:
+            return None if self._is_excluded(slot) else self._override(slot)
+        return self._occurrence(slot) if self.has_slot(slot) else None
+
+    def has_slot(self, slot: datetime) -> bool:
+        try:
+            return self.repeats and slot in self._slots(slot, slot)
+        except TooMuchWork:
+            return False
+
+    def bounds(self) -> tuple[int, int]:
+        """No occurrence lies outside, wherever the owner is."""
+        spans = [each.span or (EARLIEST, LATEST) for each in self._stated()]
+        if self.anchor and self.repeats:
+            slots = [seconds_of(slot) for slot in (self.anchor.wall, *self._added)]
+            slots += map(self._last_of, self.rules)
+            spans.append((min(slots) - self._reach(), max(slots) + self._reach()))
+        spans = spans or [(EARLIEST, LATEST)]
+        return min(s[0] for s in spans) - 2 * DAY, max(s[1] for s in spans) + 2 * DAY
+
+    def _last_of(self, rule: Rule) -> int:
+        if rule.count and rule.count <= MOST_OCCURRENCES and self.anchor:
+            first = self.anchor.wall
+            try:
+                return seconds_of(max(expand(rule, first, first, wall_of(LATEST)), default=first))
+            except TooMuchWork:
+                pass
+        return seconds_of(self._until(rule))
+
+    def _stated(self) -> Iterator[Occurrence]:
+        """Those that are written out."""
+        yield from (self._override(slot) for slot in self.overrides if not self._is_excluded(slot))
+        yield from (Occurrence(entry, entry.start, entry.end) for entry in self._namesakes)
+        if self.master and not self.repeats:
+            slot = self.anchor.wall if self.anchor else None
+            if not slot or not (slot in self.overrides or self._is_excluded(slot)):
+                yield Occurrence(self.master, self.master.start, self.master.end)
+
+    def _override(self, slot: datetime) -> Occurrence:
+        entry = self.overrides[slot]
+        original = self.anchor.at(slot) if self.anchor else entry.recurrence_id
+        return Occurrence(entry, entry.start, entry.end, original)
+
+    def _generated(self, start: int, end: int) -> Iterator[Occurrence]:
+        if not (self.anchor and self.repeats):
+            return
+        offset_at, reach = self.anchor.zone.offset_at, self._reach()
+        low = start - reach + min(offset_at(start - reach - DAY), offset_at(start + DAY))
+        high = end + (reach if self.onward else 0) + max(map(offset_at, (end - DAY, end + DAY)))
+        if self.anchor.is_date:
+            low -= DAY
+        for slot in self._slots(wall_of(low), wall_of(high)):
+            if slot not in self.overrides and (each := self._occurrence(slot)).touches(start, end):
+                yield each
+
+    def _reach(self) -> int:
+        """How far from its slot a generated occurrence can extend."""
+        reaches = [0]
+        own = [Occurrence(self.master, self.master.start, self.master.end)] if self.master else []
+        dated = [self._occurrence(slot) for slot, end in self._added.items() if end]
+        for each in (*own, *dated, *map(self._override, self.onward)):
+            first, last = each.span or (0, 0)
+            shift = abs(first - each.recurrence_id.instant) if each.recurrence_id else 0
+            reaches.append(last - first + shift + (3600 if last - first >= DAY else 0))
+        return max(reaches)
+
+    def _occurrence(self, slot: datetime) -> Occurrence:
+        assert self.master and self.anchor
+        entry, original = self.master, self.anchor.at(slot)
+        moment = original
+        if earlier := [each for each in self.onward if each < slot]:
+            entry = self.overrides[earlier[-1]]
+            moment = (entry.anchor or original).moved(seconds_of(slot) - seconds_of(earlier[-1]))
+        if not entry.start:
+            return Occurrence(entry, None, moment, original)
+        return Occurrence(entry, moment, self._added.get(slot) or entry.end_from(moment), original)
+
+    def _slots(self, low: datetime, high: datetime) -> Iterator[datetime]:
+        assert self.anchor
+        first = self.anchor.wall
+        dated = sorted(slot for slot in {first, *self._added} if low <= slot <= high)
+        by_rule = [expand(r, first, low, min(high, self._until(r))) for r in self.rules]
+        unwanted = heapq.merge(
+            *(expand(r, first, low, min(high, self._until(r))) for r in self._exclusion_rules)
+        )
+        previous, next_unwanted = None, next(unwanted, None)
+        for slot in heapq.merge(dated, *by_rule):
+            if self.anchor.is_date:
+                slot = datetime.combine(slot.date(), first.time())
+            while next_unwanted and next_unwanted < slot:
+                next_unwanted = next(unwanted, None)
+            if slot not in (previous, next_unwanted) and not self._is_excluded(slot):
+                yield slot
+            previous = slot
+
+    def _is_excluded(self, slot: datetime) -> bool:
+        return slot in self._excluded or slot.date() in self._excluded_days
+
+    def _until(self, rule: Rule) -> datetime:
+        if not (rule.until and self.anchor):
+            return wall_of(LATEST)
+        wall, _, is_utc = parse_wall(rule.until)
+        is_zoned = is_utc and not self.anchor.is_date
+        return wall_of(seconds_of(wall), self.anchor.zone) if is_zoned else wall
+
+    def _rules(self, name: str) -> list[Rule]:
+        rules = []
+        for line in self.master.component.all(name) if self.master and self.anchor else ():
+            try:
+                if line.value.strip():
+                    self._until(rule := parse_rule(line.value))
+                    rules.append(rule)
+            except ValueError as fault:
+                self._note(self.title, f"is not repeated as it should be: {fault}")
+        return rules
+
+    def dates(self, name: str) -> Iterator[tuple[Moment, Moment | None]]:
+        for line in self.master.component.all(name) if self.master and self.anchor else ():
+            for value in filter(str.strip, line.value.split(",")):
+                first, _, last = value.partition("/")
+                try:
+                    start = self.reader.read(line, first)
+                    if "P" in last.upper():
+                        yield start, start.after(*parse_duration(last))
+                    else:
+                        yield start, self.reader.read(line, last) if last else None
+                except ValueError as fault:
+                    self._note(self.title, f"has a bad {name}: {fault}")
+
+    def _namesakes_among(self, masters: list[Entry]) -> list[Entry]:
+        """Some programs give one UID to different events. An older SEQUENCE is only a draft."""
+        latest = masters[-1].component.number("SEQUENCE") if masters else 0
+        peers = {e.anchor: e for e in masters if e.component.number("SEQUENCE") == latest}
+        others = [entry for entry in peers.values() if entry is not self.master]
+        for entry in others:
+            if entry.component.first("RRULE"):
+                self._note(entry.title, "shares its UID with another event and is not repeated")
+        return others
+
+    def _note(self, title: str, clause: str) -> None:
+        self.problems.append(f"{title[:60]!r} {clause}")
+
+
+def _holds_onward(override: Entry) -> bool:
+    line = override.component.first("RECURRENCE-ID")
+    return bool(line and line.parameters.get("RANGE", "").upper() == "THISANDFUTURE")
