@@ -69,6 +69,11 @@ class Account:
         if self._live:
             self.source = self._live.source()
 
+    def fetch_new_mail(self) -> None:
+        """Have the mail program, if it is one's account, look at its server."""
+        if self._live:
+            self._live.fetch_new_mail()
+
     def refusal_of(self, tool_name: str) -> str:
         """A sentence that names the setting, if one keeps this tool from the account."""
         cause = forbidding_setting(self.settings, tool_name)

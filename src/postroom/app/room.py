@@ -71,6 +71,8 @@ class Postroom:
                 self.config_error = error
             else:
                 self.config_error = None
+            for account in self.accounts:
+                account.follow_add_on()
 
     def _load(self, data: bytes) -> None:
         settings = parse_settings(data, self.places.config_file)

@@ -114,7 +114,11 @@ class CopySteps:
                 self._send(row)
 
     def _send(self, row: Row) -> None:
+        from postroom.mime.headers import parse_headers
+
         content = self._writer.content(*row.step.spot[1:])
+        # Its source may have shown only a summary of its headers so far.
+        row.fingerprint = parse_headers(content.raw).identity.hex()
         self._sent[row.serial] = _essence(content.raw)
         row.result_id = self._echo.learn(self._to.account, content)
         marks = row.before._replace(labels=row.step.add.labels)

@@ -68,31 +68,26 @@ def _renamed(spot: Spot, rename: journal.Row) -> Spot:
 class Found(NamedTuple):
     spot: Spot
     sighting: Sighting
-    fingerprints: tuple[bytes, ...]  # of its headers, then of their stand-in if it has one
-
-    @property
-    def fingerprint(self) -> bytes:
-        return self.fingerprints[0]
+    fingerprint: bytes
 
     @property
     def is_deleted(self) -> bool:
         return bool(self.sighting.marks.flags & Flag.DELETED)
 
     def has(self, fingerprint: str) -> bool:
-        return bytes.fromhex(fingerprint) in self.fingerprints
+        """As its account tells mail apart: some know a message by only a summary of it."""
+        account = self.spot.account
+        return self.is_mail(account, message_number(account, bytes.fromhex(fingerprint)))
 
-    def fingerprint_as(self, account: str, identity: int) -> str:
-        """Empty if it is not that mail."""
-        fitting = (each for each in self.fingerprints if message_number(account, each) == identity)
-        return next(fitting, b"").hex()
+    def is_mail(self, account: str, identity: int) -> bool:
+        return message_number(account, self.fingerprint) == identity
 
 
 def found_at(folder: Spot, sighting: Sighting) -> Found:
     from postroom.mime.headers import parse_headers
 
     spot = folder._replace(locator=sighting.locator)
-    heads = (sighting.headers, sighting.stand_in) if sighting.stand_in else (sighting.headers,)
-    return Found(spot, sighting, tuple(parse_headers(head).identity for head in heads))
+    return Found(spot, sighting, parse_headers(sighting.headers).identity)
 
 
 def by_folder(spots: Iterable[Spot]) -> dict[Spot, list[str]]:

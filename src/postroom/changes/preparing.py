@@ -59,8 +59,7 @@ class Preparer:
         )
         for index, step in current:
             copy = found.get(step.spot)
-            fingerprint = copy.fingerprint_as(step.spot.account, step.identity) if copy else ""
-            if not copy or not fingerprint:
+            if not copy or not copy.is_mail(step.spot.account, step.identity):
                 prepared.skipped.append((step, "moved_since"))
                 continue
             marks = copy.sighting.marks
@@ -73,6 +72,7 @@ class Preparer:
             elif kind == Kind.UNCOPY and marks[:2] != step.add[:2]:
                 prepared.skipped.append((step, "changed_since"))
             else:
+                fingerprint = copy.fingerprint.hex()
                 prepared.rows.append(
                     Row(self._operation, taken, index, step.spot, fingerprint, marks)
                 )

@@ -76,20 +76,17 @@ def new_copies(
         if row.step.spot.locator in told
     }
     free |= look(mailboxes, [spot for spot in expected.values() if spot not in free])
-    by_fingerprint: dict[str, list[Found]] = {}
+    by_number: dict[int, list[Found]] = {}
     for spot, found in free.items():
         if spot not in expected.values() and not found.is_deleted:
-            for fingerprint in set(found.fingerprints):
-                by_fingerprint.setdefault(fingerprint.hex(), []).append(found)
+            by_number.setdefault(message_number(to.account, found.fingerprint), []).append(found)
     copies = {}
     for row in rows:
         named = free.get(expected.get(row.serial, NOWHERE))
         if named and named.has(row.fingerprint) and not named.is_deleted:
             copies[row.serial] = named
-        elif alike := by_fingerprint.get(row.fingerprint):
-            copies[row.serial] = claimed = alike[0]
-            for fingerprint in set(claimed.fingerprints):
-                by_fingerprint[fingerprint.hex()].remove(claimed)
+        elif alike := by_number.get(message_number(to.account, bytes.fromhex(row.fingerprint))):
+            copies[row.serial] = alike.pop(0)
     return copies
 
 
@@ -114,7 +111,7 @@ def _settle_copied(row: Row, copy: Found, original: Found | None, stays_anyway: 
     _conclude(row, True)
     row.result, row.after = copy.spot, copy.sighting.marks
     if not row.result_id:
-        number = message_number(copy.spot.account, bytes.fromhex(row.fingerprint))
+        number = message_number(copy.spot.account, copy.fingerprint)
         row.result_id = row.step.message if number == row.step.identity else format_id(number)
     if row.step.kind == Kind.MOVE and original and not stays_anyway:
         row.step, row.reason = replace(row.step, kind=Kind.HALF_MOVE), HALF_MOVED

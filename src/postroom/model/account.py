@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from postroom.model.client import MailClient
 from postroom.model.reading import MailReader, MailServer, Mirror
 from postroom.model.sending import Sender
-from postroom.model.writing import MailWriter, Overlay
+from postroom.model.writing import MailProgram, MailWriter, Overlay
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Source:
     sender: Sender | None = None
     client: MailClient | None = None  # the mail program whose account it is
     overlay: Overlay | None = None
+    program: MailProgram | None = None
     why_read_only: str = ""  # a clause, where there is no writer
 
     @property

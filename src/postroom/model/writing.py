@@ -30,8 +30,6 @@ class Sighting(NamedTuple):
     marks: Marks
     headers: bytes  # enough for `Headers.identity`
     uid: int | None = None
-    # The headers that its reader makes up for it while the mail itself is not on disk.
-    stand_in: bytes = b""
 
 
 class Bookmark(NamedTuple):
@@ -117,6 +115,19 @@ class MailWriter(Protocol):
     def is_subscribed(self, name: str) -> bool: ...
 
     def subscribe(self, name: str, subscribed: bool) -> None: ...
+
+
+class MailProgram(Protocol):
+    """The owner's mail program, while it runs. Locators are the writer's.
+
+    Raises: Stale, NotFound, Unreachable.
+    """
+
+    def content(self, folder: str, epoch: str, locator: str) -> Content:
+        """Also mail that it keeps no copy of, and has to fetch."""
+
+    def show(self, folder: str, epoch: str, locator: str) -> None:
+        """Open the message for the owner."""
 
 
 class Overlay(Protocol):

@@ -1,0 +1,39 @@
+"""Wiring for an account that is read from Thunderbird's files and written through its add-on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from postroom.model.account import Source
+from postroom.system.database import Database
+
+
+class LiveAccount:
+    """One of Thunderbird's accounts, with and without the add-on. Making one does no I/O."""
+
+    def __init__(self, source: Source, state_dir: Path, state: Database) -> None:
+        from postroom.sources.thunderbird.live.copies import Copies
+        from postroom.sources.thunderbird.live.disk import Disk
+        from postroom.sources.thunderbird.live.link import link_for
+        from postroom.sources.thunderbird.live.overlaid import OverlaidReader, SummaryNotes
+        from postroom.sources.thunderbird.live.writer import ThunderbirdWriter
+        from postroom.sources.thunderbird.reader import ThunderbirdReader
+        from postroom.state.overlays import Overlays
+
+        assert isinstance(source.reader, ThunderbirdReader)
+        disk = Disk(source.reader)
+        self._link = link_for(disk.profile.path, state_dir)
+        experiment = link_for(disk.profile.path, state_dir, "experiment")
+        self._experiment, self._account = experiment, disk.account
+        notes = SummaryNotes(disk, Overlays(state, source.key))
+        writer = ThunderbirdWriter(Copies(self._link, disk), experiment)
+        self._on_disk = source = replace(source, reader=OverlaidReader(disk, notes))
+        self._live = replace(source, writer=writer, overlay=notes, program=writer, why_read_only="")
+
+    def fetch_new_mail(self) -> None:
+        from postroom.sources.thunderbird.live.refreshing import fetch_new_mail
+
+        fetch_new_mail(self._experiment, self._account)
+
+    def source(self) -> Source:
+        """As things are now: the add-on can be installed or removed at any time."""
+        return self._live if self._link.is_installed else self._on_disk

@@ -1,0 +1,135 @@
+"""Finding a copy in the running Thunderbird, and reading it there."""
+
+import binascii
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from postroom.model.errors import NotFound
+from postroom.model.mailbox import Flag
+from postroom.model.message import Extent
+from postroom.sources.maildir.layout import decode_utf7
+from postroom.sources.thunderbird.live.disk import Disk, Row
+from postroom.sources.thunderbird.live.link import Link
+from postroom.sources.thunderbird.live.twins import Label, Shown, Twin, grouped, pair_twins
+
+LIVE_FLAGS = {"read": Flag.SEEN, "flagged": Flag.FLAGGED}  # all that an add-on can see or set
+SLOW_SECONDS = 120.0
+# What Thunderbird puts before a message that it stores.
+_OWN_LINES = re.compile(rb"\A(?:(?:From |X-Mozilla-(?:Status2?|Keys):).*\n)+")
+
+
+class Place(NamedTuple):
+    id: str
+    is_search: bool
+    is_trash: bool
+
+
+class Copy(NamedTuple):
+    row: Row
+    shown: Shown
+
+
+class Located(NamedTuple):
+    folder_id: str
+    copies: list[Copy]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"folder": self.folder_id, "copies": [c.shown.to_json() for c in self.copies]}
+
+
+class Copies:
+    """Of one account."""
+
+    def __init__(self, link: Link, disk: Disk) -> None:
+        self.link = link
+        self.disk = disk
+
+    def places(self) -> dict[str, Place]:
+        """By name, which is empty for the account's root."""
+        account = self.disk.account
+        decode = decode_utf7 if account.type == "imap" else str
+        return {
+            decode(each["path"][1:]): Place(each["id"], each["isSearch"], each["isTrash"])
+            for each in self.link.call("folders.list", account=account.key)
+        }
+
+    def folder_id(self, name: str) -> str:
+        place = self.places().get(name)
+        if place is None or place.is_search:
+            raise NotFound(f"Thunderbird has no folder {name}.", hint="Call sync_mail.")
+        return place.id
+
+    def locate(self, folder: str, epoch: str, locators: Sequence[str]) -> Located:
+        """Those that are there. Raises: Stale, NotFound."""
+        folder_id = self.folder_id(folder)
+        rows = self.disk.rows(folder, epoch)
+        asked = [rows[locator] for locator in dict.fromkeys(locators) if locator in rows]
+        if not asked:
+            return Located(folder_id, [])
+        labels = {row.label for row in asked}
+        shown = grouped(self._find(folder_id, labels), lambda message: message.label)
+        message_ids = {label.message_id for label in labels}
+        namesakes = (row for row in rows.values() if row.copy.message_id in message_ids)
+        listed = grouped(namesakes, lambda row: row.label)
+        paired: dict[str, Shown] = {}
+        for label in labels & shown.keys():
+            paired |= self._pair(folder, folder_id, listed[label], shown[label])
+        copies = [Copy(row, paired[row.locator]) for row in asked if row.locator in paired]
+        return Located(folder_id, copies)
+
+    def download(self, folder_id: str, messages: Sequence[Shown]) -> Iterator[bytes]:
+        """Thunderbird fetches what it does not keep, and marks nothing as read."""
+        for message in messages:
+            copies = [message.to_json()]
+            raw = self.link.call("messages.raw", SLOW_SECONDS, folder=folder_id, copies=copies)
+            yield _OWN_LINES.sub(b"", binascii.a2b_base64(raw))
+
+    def _find(self, folder_id: str, labels: set[Label]) -> list[Shown]:
+        dates = [label.date for label in labels]
+        found = self.link.call(
+            "messages.find",
+            timeout=SLOW_SECONDS,
+            folder=folder_id,
+            messageIds=sorted({label.message_id for label in labels}),
+            earliest=min(dates),
+            latest=max(dates),
+        )
+        return [_shown(each) for each in found]
+
+    def _pair(
+        self, folder: str, folder_id: str, rows: list[Row], shown: list[Shown]
+    ) -> dict[str, Shown]:
+        if len(rows) == len(shown) == 1:
+            return {rows[0].locator: shown[0]}
+        stored = self.disk.read(folder, rows, Extent.WHOLE)
+        theirs = [_digest(raw) for raw in self.download(folder_id, shown)]
+        # Mail that is not on disk is known by its size, unless two of that size differ.
+        by_size = grouped(zip(shown, theirs, strict=True), lambda pair: pair[0].size)
+        sized = {size: {digest for _, digest in pairs} for size, pairs in by_size.items()}
+        sole = {size: digests.pop() for size, digests in sized.items() if len(digests) == 1}
+        ours = [
+            _digest(stored[r.locator]) if r.locator in stored else sole.get(r.size) for r in rows
+        ]
+        mask = sum(LIVE_FLAGS.values())
+        pairs = pair_twins(
+            [Twin(r.locator, c, r.entry.flags & mask) for r, c in zip(rows, ours, strict=True)],
+            [Twin(m.number, c, m.flags) for m, c in zip(shown, theirs, strict=True)],
+        )
+        by_number: dict[object, Shown] = {message.number: message for message in shown}
+        return {str(locator): by_number[number] for locator, number in pairs.items()}
+
+
+def _shown(fields: Mapping[str, Any]) -> Shown:
+    flags = sum(flag for name, flag in LIVE_FLAGS.items() if fields[name])
+    label = Label(fields["messageId"], fields["date"])
+    return Shown(fields["id"], label, fields["size"], flags, tuple(fields["tags"]))
+
+
+def _digest(raw: bytes) -> bytes:
+    """Blind to what storing changes: status lines, line ends, and the quoting of "From "."""
+    lines = (line.lstrip(b">") for line in raw.splitlines())
+    kept = (line for line in lines if line and not line.startswith(b"X-Mozilla-"))
+    return blake2b(b"\n".join(kept)).digest()

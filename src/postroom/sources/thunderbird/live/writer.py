@@ -1,0 +1,154 @@
+"""`MailWriter` for an account of a running Thunderbird. Locators are its summary files' keys."""
+
+import binascii
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from postroom.model.errors import InvalidArgument, NotFound, Unsupported
+from postroom.model.message import Extent
+from postroom.model.writing import Abilities, Bookmark, Content, Marks, Sighting
+from postroom.sources.thunderbird.live.copies import (
+    LIVE_FLAGS,
+    SLOW_SECONDS,
+    Copy,
+    Located,
+)
+from postroom.sources.thunderbird.live.waiting import wait_until
+from postroom.sources.thunderbird.live.writer_folders import PATIENCE, FolderChanges
+from postroom.sources.thunderbird.live.writer_tags import Tags
+
+_GMAIL = re.compile(r"(?:.*\.)?(?:gmail|googlemail)\.com", re.IGNORECASE)
+_SETTABLE = sum(LIVE_FLAGS.values())
+
+
+class ThunderbirdWriter(FolderChanges):
+    def abilities(self) -> Abilities:
+        account = self._disk.account
+        is_gmail = _GMAIL.fullmatch(account.host) or self._disk.profile.prefs.get(
+            f"mail.server.{account.server}.is_gmail"
+        )
+        return Abilities(moves=True, erases=True, shares_copies=bool(is_gmail))
+
+    def look(self, folder: str, epoch: str, locators: Sequence[str]) -> list[Sighting]:
+        copies = self._copies.locate(folder, epoch, locators).copies
+        if not copies:
+            return []
+        heads = self._disk.read(folder, [copy.row for copy in copies], Extent.HEADERS)
+        names = Tags(self._link, self._disk.profile).names
+        return [_sighting(c, heads.get(c.row.locator) or c.row.stand_in, names) for c in copies]
+
+    def bookmark(self, folder: str) -> Bookmark:
+        self._copies.folder_id(folder)
+        return Bookmark(self._disk.epoch(folder), str(self._highest_key(folder)))
+
+    def arrivals(self, folder: str, since: Bookmark, moved: Sequence[str] = ()) -> list[Sighting]:
+        epoch, after = since.epoch or self._disk.epoch(folder), int(since.position)
+        rows = [row for row in self._disk.rows(folder, epoch).values() if row.key > after]
+        return self.look(folder, epoch, [row.locator for row in rows])
+
+    def content(self, folder: str, epoch: str, locator: str) -> Content:
+        folder_id, [copy] = self._one(folder, epoch, locator)
+        raw = self._disk.read(folder, [copy.row], Extent.WHOLE).get(locator)
+        raw = raw or next(self._copies.download(folder_id, [copy.shown]))
+        return Content(raw, copy.row.label.date or None)
+
+    def mark(
+        self, folder: str, epoch: str, locators: Sequence[str], add: Marks, remove: Marks
+    ) -> None:
+        if (add.flags | remove.flags) & ~_SETTABLE or add.labels or remove.labels:
+            raise Unsupported("Thunderbird lets an add-on set only read, flagged and tags.")
+        located = self._copies.locate(folder, epoch, locators)
+        if not located.copies:
+            return
+        tags = Tags(self._link, self._disk.profile)
+        if unknown := sorted(name for name in remove.tags if not tags.keys_of([name])):
+            raise Unsupported(
+                f"{unknown[0]} is a keyword without a tag in Thunderbird, and so cannot be removed."
+            )
+        changed = add.flags | remove.flags
+        self._act(
+            "messages.mark",
+            located,
+            flags={name: bool(add.flags & f) for name, f in LIVE_FLAGS.items() if changed & f},
+            addTags=tags.ensure(add.tags),
+            removeTags=tags.keys_of(remove.tags),
+        )
+
+    def move(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        self._transfer("messages.move", self._copies.locate(folder, epoch, locators), to)
+        self._await_departure(folder, epoch, locators)
+        return {}
+
+    def copy(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        self._transfer("messages.copy", self._copies.locate(folder, epoch, locators), to)
+        return {}
+
+    def append(self, folder: str, content: Content, marks: Marks) -> None:
+        if not content.raw:
+            raise InvalidArgument("The message is empty.")
+        folder_id, after = self._copies.folder_id(folder), self._highest_key(folder)
+        raw = (
+            content.raw if self._disk.account.is_local else re.sub(rb"\r?\n", b"\r\n", content.raw)
+        )
+        added = self._link.call(
+            "messages.add",
+            timeout=SLOW_SECONDS,
+            folder=folder_id,
+            raw=binascii.b2a_base64(raw, newline=False).decode(),
+            flags={name: bool(marks.flags & flag) for name, flag in LIVE_FLAGS.items()},
+            tags=Tags(self._link, self._disk.profile).ensure(marks.tags),
+        )
+        self._await_arrival(folder, after, [added["messageId"]])
+
+    def remove(self, folder: str, epoch: str, locators: Sequence[str], *, for_good: bool) -> None:
+        self._act("messages.erase", self._copies.locate(folder, epoch, locators))
+        self._await_departure(folder, epoch, locators)
+
+    def show(self, folder: str, epoch: str, locator: str) -> None:
+        """Open it for the owner."""
+        self._act("messages.show", self._one(folder, epoch, locator))
+
+    def _one(self, folder: str, epoch: str, locator: str) -> Located:
+        located = self._copies.locate(folder, epoch, [locator])
+        if not located.copies:
+            raise NotFound(f"The message is no longer in {folder}.", hint="Call sync_mail.")
+        return located
+
+    def _act(self, call: str, located: Located, **arguments: object) -> None:
+        if located.copies:
+            self._link.call(call, timeout=SLOW_SECONDS, **located.arguments, **arguments)
+
+    def _transfer(self, call: str, located: Located, to: str) -> None:
+        folder_id, after = self._copies.folder_id(to), self._highest_key(to)
+        self._act(call, located, to=folder_id)
+        self._await_arrival(to, after, [copy.row.copy.message_id for copy in located.copies])
+
+    def _await_arrival(self, folder: str, after: int, message_ids: Iterable[str]) -> None:
+        """A new copy's key can be had only from the summary file."""
+        awaited = Counter(map(_portable, message_ids))
+
+        def have_arrived() -> bool:
+            rows = self._disk.rows(folder).values()
+            return awaited <= Counter(_portable(r.copy.message_id) for r in rows if r.key > after)
+
+        wait_until(have_arrived, PATIENCE)
+
+    def _await_departure(self, folder: str, epoch: str, locators: Sequence[str]) -> None:
+        wait_until(lambda: not self._copies.locate(folder, epoch, locators).copies, PATIENCE)
+
+    def _highest_key(self, folder: str) -> int:
+        return max((row.key for row in self._disk.rows(folder).values()), default=-1)
+
+
+def _sighting(copy: Copy, headers: bytes, names: Mapping[str, str]) -> Sighting:
+    row, shown = copy
+    keywords = [key for key in row.entry.tags if key.lower() not in names]  # no add-on sees them
+    tags = frozenset([*(names.get(key, key) for key in shown.tag_keys), *keywords])
+    marks = Marks(row.entry.flags & ~_SETTABLE | shown.flags, tags)
+    return Sighting(row.locator, marks, headers, row.entry.uid)
+
+
+def _portable(message_id: str) -> str:
+    """One that Thunderbird has made up can differ from folder to folder."""
+    return "" if message_id.startswith(("md5:", "x-moz-")) else message_id

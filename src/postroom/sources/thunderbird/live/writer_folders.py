@@ -1,0 +1,159 @@
+"""The half of Thunderbird's `MailWriter` that changes folders."""
+
+import contextlib
+import itertools
+from collections.abc import Collection
+
+from postroom.model.errors import (
+    InvalidArgument,
+    NotEmpty,
+    NotFound,
+    ProtocolError,
+    Unsupported,
+)
+from postroom.model.folder_names import comparable
+from postroom.model.mailbox import Folder
+from postroom.sources.thunderbird.live.copies import Copies
+from postroom.sources.thunderbird.live.link import Link, NotConnected
+from postroom.sources.thunderbird.live.waiting import wait_until
+
+PATIENCE = 15.0
+# Thunderbird would store a folder with one of these under a hash of its name.
+_NOT_IN_A_FILE_NAME = frozenset('\\:*?"<>|;#')
+_OWN_SUFFIXES = (".msf", ".sbd", ".dat")
+
+
+class FolderChanges:
+    def __init__(self, copies: Copies, experiment: Link) -> None:
+        self._copies = copies
+        self._link = copies.link
+        self._disk = copies.disk
+        self._experiment = experiment
+
+    def folders(self) -> list[Folder]:
+        places = self._copies.places()
+        return [folder for folder in self._disk.folders() if folder.name in places]
+
+    def create_folder(self, name: str) -> None:
+        self._check(name)
+        self._ensure(name)
+        wait_until(lambda: self._is_on_disk(name), PATIENCE)
+
+    def rename_folder(self, name: str, new_name: str) -> None:
+        self._check(new_name)
+        self._copies.folder_id(name)
+        if new_name in self._copies.places():
+            raise InvalidArgument(f"Thunderbird already has a folder or a search {new_name}.")
+        self._ensure(new_name.rpartition("/")[0])
+        self._relocate(name, new_name)
+        wait_until(lambda: self._is_on_disk(new_name) and not self._is_on_disk(name), PATIENCE)
+
+    def delete_folder(self, name: str) -> None:
+        # A server may hold mail that Thunderbird has not seen, and the Trash keeps that.
+        is_current = self._disk.account.is_local or self._refresh()
+        places = self._copies.places()
+        has_mail = self._link.call("folders.count", folder=self._copies.folder_id(name))
+        if has_mail or any(each.startswith(name + "/") for each in places):
+            raise NotEmpty(f"{name} is not empty.")
+        trash = next((each for each, place in places.items() if place.is_trash), None)
+        if trash is None:
+            raise Unsupported("Thunderbird deletes folders only in an account that has a Trash.")
+        discarded = name
+        if not name.startswith(trash + "/"):
+            discarded = f"{trash}/{_free_leaf(name.rpartition('/')[2], places, trash)}"
+            self._relocate(name, discarded)
+        elif not is_current:
+            raise Unsupported(
+                f"{name} may hold mail that Thunderbird has not fetched, so it was not deleted.",
+                hint="The owner can delete it in Thunderbird, or install the Experiment add-on.",
+            )
+        if is_current:
+            self._link.call("folders.delete", folder=self._copies.folder_id(discarded))
+            wait_until(lambda: not self._is_on_disk(discarded), PATIENCE)
+        wait_until(lambda: not self._is_on_disk(name), PATIENCE)
+
+    def is_subscribed(self, name: str) -> bool:
+        return True  # it is shown, which is all that an add-on can tell
+
+    def subscribe(self, name: str, subscribed: bool) -> None:
+        if not subscribed:
+            raise Unsupported(
+                "Thunderbird lets no add-on change subscriptions.",
+                hint="The owner can, under File > Subscribe.",
+            )
+
+    def _refresh(self) -> bool:
+        """Have Thunderbird look at the server. Only the Experiment can ask for that."""
+        if self._disk.account.type != "imap" or not self._experiment.is_installed:
+            return False
+        with contextlib.suppress(NotConnected):
+            account = self._disk.account.key
+            done = self._experiment.call("folders.refresh", account=account, seconds=PATIENCE)
+            return not done["left"]
+        return False
+
+    def _check(self, name: str) -> None:
+        places = self._copies.places()
+        levels = name.split("/")
+        for depth, level in enumerate(levels, 1):
+            is_odd = (
+                _NOT_IN_A_FILE_NAME.intersection(level)
+                or level.startswith(".")
+                or level.lower().endswith((".", "~", *_OWN_SUFFIXES))
+            )
+            if is_odd and "/".join(levels[:depth]) not in places:
+                raise InvalidArgument(
+                    f"Thunderbird cannot keep a folder under the name {level!r}.",
+                    hint='Leave out \\ : * ? " < > | ; #, and dots at either end.',
+                )
+
+    def _ensure(self, name: str) -> None:
+        if name not in self._copies.places():
+            parent, _, leaf = name.rpartition("/")
+            if not name:
+                raise NotFound("Thunderbird no longer has this account.")
+            self._ensure(parent)
+            self._change("folders.create", name, parent=self._copies.folder_id(parent), name=leaf)
+
+    def _relocate(self, name: str, new_name: str) -> None:
+        """Thunderbird renames or moves, but not both at once."""
+        parent, _, leaf = name.rpartition("/")
+        new_parent, _, new_leaf = new_name.rpartition("/")
+        if parent != new_parent:
+            places = self._copies.places()
+            if _free_leaf(leaf, places, new_parent) != leaf:
+                leaf = _free_leaf(new_leaf, places, parent, new_parent)
+                name = self._rename(name, leaf)
+            moved = _joined(new_parent, leaf)
+            source, target = map(self._copies.folder_id, (name, new_parent))
+            self._change("folders.move", moved, folder=source, parent=target)
+            name = moved
+        if leaf != new_leaf:
+            self._rename(name, new_leaf)
+
+    def _rename(self, name: str, leaf: str) -> str:
+        renamed = _joined(name.rpartition("/")[0], leaf)
+        self._change("folders.rename", renamed, folder=self._copies.folder_id(name), name=leaf)
+        return renamed
+
+    def _change(self, call: str, expected: str, /, **arguments: str) -> None:
+        self._link.call(call, timeout=PATIENCE, **arguments)
+        if not wait_until(lambda: expected in self._copies.places(), PATIENCE):
+            raise ProtocolError(f"Thunderbird did not make the folder {expected}.")
+
+    def _is_on_disk(self, name: str) -> bool:
+        return any(folder.name == name for folder in self._disk.folders())
+
+
+def _joined(parent: str, leaf: str) -> str:
+    return f"{parent}/{leaf}" if parent else leaf
+
+
+def _free_leaf(leaf: str, names: Collection[str], *parents: str) -> str:
+    taken = set(map(comparable, names))
+    leaves = itertools.chain([leaf], (f"{leaf} {number}" for number in itertools.count(2)))
+    return next(
+        each
+        for each in leaves
+        if not any(comparable(_joined(parent, each)) in taken for parent in parents)
+    )
