@@ -1,4 +1,2 @@
-"use strict";
-
 define("filters.get", (args) => messenger.postroomFilters.get(args));
 define("filters.put", (args) => messenger.postroomFilters.put(args));

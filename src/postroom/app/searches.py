@@ -1,5 +1,7 @@
 """The saved searches that the assistant may see."""
 
+from typing import TYPE_CHECKING
+
 from postroom.app.room import Postroom
 from postroom.model.errors import PostroomError
 from postroom.model.folder_names import comparable, role_named
@@ -9,8 +11,35 @@ from postroom.query.tree import terms
 from postroom.state import saved_searches
 from postroom.state.saved_searches import SavedSearch
 
+if TYPE_CHECKING:
+    from postroom.app.foreign_searches import ForeignSearch
 
-def visible_searches(room: Postroom) -> dict[str, SavedSearch]:
+
+def visible_searches(room: Postroom, gaps: list[str] | None = None) -> dict[str, SavedSearch]:
+    """Ours and Thunderbird's, by `comparable(name)`. Raises StorageError."""
+    foreign = thunderbird_searches(room, gaps)
+    return own_searches(room) | {key: each.search for key, each in foreign.items()}
+
+
+def thunderbird_searches(
+    room: Postroom, gaps: list[str] | None = None
+) -> dict[str, "ForeignSearch"]:
+    """One whose name is taken is called after its account and place."""
+    if not any(account.source.client for account in room.accounts):
+        return {}
+    from postroom.app.foreign_searches import foreign_searches
+
+    own = own_searches(room)
+    named: dict[str, ForeignSearch] = {}
+    for found in foreign_searches(room, [] if gaps is None else gaps):
+        name = found.search.name
+        if comparable(name) in own or comparable(name) in named:
+            name = f"{found.account.name}/{found.path}"
+        named[comparable(name)] = found._replace(search=found.search._replace(name=name))
+    return named
+
+
+def own_searches(room: Postroom) -> dict[str, SavedSearch]:
     """Without those that name what has since been hidden. Raises StorageError."""
     try:
         room.state.path.stat()

@@ -9,6 +9,7 @@ from postroom.catalog.schema import SEQ_SHIFT, Trait
 from postroom.catalog.scope import Scope, sql_list
 from postroom.model.mailbox import Flag
 from postroom.model.query import (
+    Among,
     And,
     Dated,
     Field,
@@ -139,6 +140,9 @@ class Selection:
                 return f"(p.message >= {low} AND p.message < {high})"
             case Text():
                 return self._text_test(query)
+            case Among(seqs):
+                listed = self._bind(json.dumps(list(seqs)))
+                return f"(+p.message IN (SELECT value FROM json_each({listed})))"
         raise ValueError(f"{query} must be resolved before it reaches the catalog")
 
     def _text_test(self, term: Text) -> str:

@@ -30,6 +30,16 @@ class Mark(StrEnum):
     INVITE = "invite"
 
 
+class How(StrEnum):
+    """How a rule compares text. Case does not count."""
+
+    CONTAINS = "contains"
+    IS = "is"
+    BEGINS = "begins with"
+    ENDS = "ends with"
+    DOMAIN = "is in the domain"  # or in one below it
+
+
 class _Node:
     """Compared by value. Having these generated for each class would slow every command's start."""
 
@@ -101,6 +111,29 @@ class Dated(_Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Aged(Dated):
+    """In a rule: its one bound is always this many days ago."""
+
+    days: int = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compared(_Node):
+    """In a rule: text is compared letter by letter, not as words. No typed query makes one."""
+
+    part: str  # "body", or a header's name in lower case
+    how: How
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Among(_Node):
+    """One of these rows of one catalog: what a `Compared` comes to."""
+
+    seqs: frozenset[int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Sized(_Node):
     """`above < size < below`, in bytes."""
 
@@ -127,5 +160,6 @@ class Not(_Node):
     term: "Query"
 
 
-Term: TypeAlias = Text | Me | In | InAccount | Tagged | Labelled | Saved | Is | Dated | Sized
+_Typed: TypeAlias = Text | Me | In | InAccount | Tagged | Labelled | Saved | Is | Dated | Sized
+Term: TypeAlias = _Typed | Compared | Among
 Query: TypeAlias = Term | And | Or | Not

@@ -3,12 +3,16 @@
 from typing import NamedTuple
 
 from postroom.model.folder_names import comparable
+from postroom.model.query import Query
 from postroom.system.database import Transaction
 
 
 class SavedSearch(NamedTuple):
     name: str
     query: str
+    # Of another program's search: what it means, where `query` is only a description.
+    meaning: Query | None = None
+    problem: str = ""  # a clause on why it cannot be used
 
 
 def load(db: Transaction) -> dict[str, SavedSearch]:

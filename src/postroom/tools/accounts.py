@@ -99,12 +99,13 @@ def _stores(room: Postroom) -> tuple[Json, list[str]]:
 
 def _saved_searches(survey: Survey) -> list[Json]:
     try:
-        saved = visible_searches(survey.room).values()
+        saved = visible_searches(survey.room, survey.gaps).values()
     except StorageError as fault:
         survey.gaps.append(f"saved searches are not shown: {describe(fault)}")
         return []
     shown = within_budget(
-        ({"name": each.name, "query": clipped(each.query, 500)} for each in saved), _SEARCHES_BUDGET
+        ({"name": s.name, "query": clipped(s.query, 500), "problem": s.problem} for s in saved),
+        _SEARCHES_BUDGET,
     )
     if len(shown) < len(saved):
         survey.gaps.append(f"{len(saved) - len(shown)} more saved searches are not shown")

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from postroom.app.account import Account
-from postroom.app.searches import visible_searches
+from postroom.app.searches import own_searches, thunderbird_searches, visible_searches
 from postroom.changes import policy
 from postroom.changes.destinations import Destinations
 from postroom.changes.planning import Planner, Request, Subject
@@ -33,6 +33,7 @@ def manage_folder(
     new_name: Annotated[str | None, "For rename: the whole new name."] = None,
     parent: Annotated[str | None, "For move: the new parent, or / for the top."] = None,
     query: Annotated[str | None, "For save_search; used as saved:name."] = None,
+    in_thunderbird: Annotated[bool, "For save_search: show it there too."] = False,
     account: str | None = None,
 ) -> Json:
     """Create, rename, move, delete or subscribe to a folder, or save a search. A deleted folder's
@@ -41,7 +42,21 @@ def manage_folder(
     Gives `operation`, and as `id` the name of what was made. The Inbox and folders with a role
     cannot be renamed, moved or deleted, nor can a folder with subfolders be deleted. A folder
     whose mail cannot all be moved goes into Trash whole. Deleting a Gmail label only unlabels.
+
+    A search that is saved `in_thunderbird` is a folder there, and needs the Experiment add-on. Its
+    query is read as a rule's is, and its `in:` names the folders to search.
     """
+    if action == "save_search" and query is None:
+        raise InvalidArgument("save_search needs query.")
+    if action in ("save_search", "delete_search"):
+        existing = thunderbird_searches(call.room).get(comparable(_checked(name)))
+        if existing or (in_thunderbird and action == "save_search"):
+            from postroom.tools.foreign_saving import save_in_thunderbird
+
+            if comparable(_checked(name)) in own_searches(call.room):
+                raise InvalidArgument(f"There is already a saved search {name!r}.")
+            query = query if action == "save_search" else None
+            return save_in_thunderbird(call, existing, _checked(name), query, account)
     changing = Changing(call)
     made = None
     if action in ("save_search", "delete_search"):
@@ -85,9 +100,7 @@ def _search_step(call: Call, action: Action, name: str, query: str | None) -> St
         if before is None:
             raise NotFound(f"No saved search is called {name!r}.", hint="list_accounts shows them.")
         query = None
-    elif query is None:
-        raise InvalidArgument("save_search needs query.")
-    else:
+    elif query is not None:
         expanded(query, saved | {comparable(name): SavedSearch(name, query)})
     spot = Spot("", before.name if before else name)
     return Step(Kind.SAVE_SEARCH, spot, value=[before and before.query, query])

@@ -19,6 +19,15 @@ def show_address(address: Address | None) -> str:
     return str(Address(clipped(address.name, 100), clipped(address.address, 254)))
 
 
+def show_sampled(message: Summary) -> Json:
+    return {
+        "id": message.id,
+        "date": local_time(message.date),
+        "from": show_address(message.sender),
+        "subject": clipped(message.subject, 100),
+    }
+
+
 def whereabouts(room: Postroom, account: Account, message: Summary) -> Json:
     folders = [placement.folder for placement in message.placements]
     # Everything is in All Mail, so naming it tells nothing.

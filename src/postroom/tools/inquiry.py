@@ -6,10 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from postroom.app.account import Account
+from postroom.app.comparisons import compared
 from postroom.app.searches import visible_searches
 from postroom.catalog.selection import Selection, ServerHits
 from postroom.catalog.view import View
-from postroom.model.errors import InvalidArgument, LimitExceeded, NotFound
+from postroom.model.errors import InvalidArgument, LimitExceeded, NotFound, Unsupported
 from postroom.model.folder_names import comparable, is_glob, role_named
 from postroom.model.query import And, Field, In, InAccount, Me, Not, Or, Query, Saved, Term, Text
 from postroom.query.parser import MAX_CHARACTERS, MAX_DEPTH, MAX_TERMS, parse_query
@@ -69,6 +70,13 @@ def expanded(query: Query | str, saved: Mapping[str, SavedSearch]) -> Query:
         if search.name in within:
             circle = " -> ".join((*within, search.name))
             raise InvalidArgument(f"A saved search cannot use itself: {circle}.")
+        if search.problem:
+            raise Unsupported(
+                f"Saved search {search.name!r} cannot be used: {search.problem}.",
+                hint="Write a query of your own.",
+            )
+        if search.meaning:
+            return search.meaning
         characters += len(search.query)
         return expand(parse_query(search.query), (*within, search.name), depth + 1)
 
@@ -113,7 +121,12 @@ class Inquiry:
                 return And() if self._room.account(term.name) is account else Or()
             return term
 
-        return {account: rewrite(self.query, partial(resolved, account)) for account in views}
+        queries = {}
+        for account, view in views.items():
+            query = rewrite(self.query, partial(resolved, account))
+            [queries[account]], gaps = compared(account, view, [query])
+            self.survey.note(account, gaps)
+        return queries
 
     def _owner_addresses(self, views: Mapping[Account, View]) -> list[str]:
         addresses = [address for account in self._room.accounts for address in account.addresses]

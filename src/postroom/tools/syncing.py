@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from threading import Thread
 from typing import Annotated
 
 from postroom.app.account import Account
@@ -44,11 +45,13 @@ def sync_mail(
 
     `total` counts the incoming mail that was indexed since this connection's last sync_mail,
     and `items` shows the newest ten. An account that fails is listed under `failed`, and does
-    not stop the others. If no account can be read at all, the call fails.
+    not stop the others. If no account can be read at all, the call fails. With the Experiment
+    add-on, Thunderbird first checks each of its folders for new mail.
     """
     room = call.room
     accounts = room.chosen(account, call.tool)
     deadline = time.monotonic() + wait_seconds
+    unchecked = _have_programs_fetch(call, accounts)
     errors = _sync(call, accounts)
     asked = dict.fromkeys(accounts, time.monotonic())
     while time.monotonic() < deadline and len(errors) < len(accounts):
@@ -80,6 +83,7 @@ def sync_mail(
                 errors[each] = with_message(error, view.scope.discreet(error.message))
         if each in errors and not each.scheduler.error:
             missing.append(describe(errors[each]))
+        missing += [unchecked[each]] if each in unchecked else []
         gaps += [f"account {each.name}: {gap}" for gap in missing]
     if all(each.scheduler.error and each in errors for each in accounts):
         error = errors[accounts[0]]
@@ -98,6 +102,25 @@ def sync_mail(
         "incomplete": sentence(gaps),
         "notice": UNTRUSTED if items else None,
     }
+
+
+def _have_programs_fetch(call: Call, accounts: Sequence[Account]) -> dict[Account, str]:
+    """Side by side, since each may take long. Gives a clause for each that failed."""
+    unchecked = {}
+
+    def fetch(account: Account) -> None:
+        try:
+            account.fetch_new_mail()
+        except (PostroomError, OSError) as fault:
+            unchecked[account] = describe(fault)
+
+    threads = [Thread(target=fetch, args=[a], daemon=True) for a in accounts if a.source.program]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        while thread.is_alive() and not call.cancelled.is_set():
+            thread.join(_LOOK_SECONDS)
+    return dict(unchecked)
 
 
 def _sync(call: Call, accounts: Sequence[Account]) -> dict[Account, PostroomError]:

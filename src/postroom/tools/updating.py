@@ -15,8 +15,8 @@ from postroom.model.mailbox import Flag
 from postroom.model.writing import Marks
 from postroom.tools.applying import Changing, raise_if_fruitless, show_failures, show_report
 from postroom.tools.declaration import Call, Effect, Json, tool
-from postroom.tools.hits import show_address
-from postroom.tools.results import UNTRUSTED, clipped, local_time, sentence
+from postroom.tools.hits import show_sampled
+from postroom.tools.results import UNTRUSTED, clipped, sentence
 from postroom.tools.subjects import Subjects, by_ids, by_query
 
 _SAMPLE = 5
@@ -230,15 +230,7 @@ def _offer(changing: Changing, draft: Plan, add: Adding, query: str, account: st
         "failed_total": len(report.failures) or None,
         "senders": dict(senders.most_common(_SAMPLE)),
         "other_senders": max(0, len(senders) - _SAMPLE) or None,
-        "sample": [
-            {
-                "id": message.id,
-                "date": local_time(message.date),
-                "from": show_address(message.sender),
-                "subject": clipped(message.subject, 100),
-            }
-            for message in (messages[place] for place in sorted(places))
-        ],
+        "sample": [show_sampled(messages[place]) for place in sorted(places)],
         "incomplete": sentence(subjects.gaps),
         "notice": UNTRUSTED if messages else None,
     }

@@ -1,0 +1,84 @@
+"""Each account's rules, and which of them the assistant may see."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from postroom.app.account import Account
+from postroom.app.room import Postroom
+from postroom.catalog.hiding import discreet
+from postroom.model.errors import PostroomError, describe
+from postroom.model.folder_names import role_named
+from postroom.model.mailbox import Folder, Role
+from postroom.model.records import Store, StoreKind
+from postroom.model.rules import Rule, Target
+from postroom.rules.dialects import Dialect, dialect_of
+from postroom.sync.layout import Layout
+
+
+class RuleList(NamedTuple):
+    account: Account
+    store: Store
+    dialect: Dialect
+    key: str  # of its record
+    rules: list[Rule]
+
+
+def rule_lists(room: Postroom, name: str | None, tool: str) -> tuple[list[RuleList], list[str]]:
+    """Those of one account or of all, and clauses on what could not be read."""
+    accounts = {account.source.key: account for account in room.chosen(name, tool)}
+    stores, gaps = room.stores.of(StoreKind.RULES, tool)
+    found = []
+    for store in stores:
+        account, dialect = accounts.get(store.account), dialect_of(store)
+        if account and dialect:
+            try:
+                records, lacking = store.reader.listing()
+            except (PostroomError, OSError) as fault:
+                records, lacking = (), [describe(fault)]
+            gaps += [f"account {account.name}: {gap}" for gap in lacking]
+            found += [
+                RuleList(account, store, dialect, each.key, dialect.read(each.text))
+                for each in records
+            ]
+    return found, gaps
+
+
+class Sight:
+    """What is hidden, for the length of one call."""
+
+    def __init__(self, room: Postroom) -> None:
+        self.accounts = {account.source.key: account for account in room.accounts}
+        self._folders = cache(_all_folders)
+
+    def hides(self, target: Target) -> bool:
+        account = self.accounts.get(target.account)
+        if account is None:
+            return bool(target.account)
+        if not account.settings.hidden_folders:
+            return False
+        folders = self._folders(account)
+        if isinstance(target.folder, Role):
+            names = [each.name for each in folders if each.role == target.folder]
+            return any(account.hides_folder(n, folders) for n in names or [target.folder.value])
+        return account.hides_folder(target.folder, folders)
+
+    def hides_rule(self, rule: Rule) -> bool:
+        return any(map(self.hides, rule.actions.targets))
+
+    def name_of(self, rule: Rule, position: int) -> str:
+        """A rule is often named after its folder."""
+        hidden = [target for target in rule.actions.targets if self.hides(target)]
+        names = [level for target in hidden for level in target.folder.split("/")]
+        for target in hidden:
+            if account := self.accounts.get(target.account):
+                names += [p for p in account.settings.hidden_folders if not role_named(p)]
+        is_telling = discreet(rule.name, names) != rule.name
+        is_elsewhere = any(target.account not in self.accounts for target in hidden)
+        return f"#{position}" if is_telling or is_elsewhere or not rule.name else rule.name
+
+
+def _all_folders(account: Account) -> Sequence[Folder]:
+    with account.view() as view:
+        known = view.scope.all_folders
+    return known or Layout(account.source.reader.folders(), account.settings).all_folders()

@@ -1,0 +1,80 @@
+"""A rule, whatever store it lies in."""
+
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from postroom.model.mailbox import Role
+from postroom.model.query import Query
+
+
+class Target(NamedTuple):
+    folder: str | Role  # a role, where the rule names no folder: "delete" means the Trash
+    account: str  # its key; empty if no account has the folder
+
+
+class Actions(NamedTuple):
+    move_to: Target | None = None
+    copy_to: tuple[Target, ...] = ()
+    read: bool | None = None
+    flagged: bool = False
+    add_tags: tuple[str, ...] = ()
+    forward_to: tuple[str, ...] = ()
+    reply: bool = False
+    stop: bool = False
+    other: tuple[str, ...] = ()  # by the store's names; kept, and never run by us
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return (*self.copy_to, self.move_to) if self.move_to else self.copy_to
+
+    @property
+    def sends(self) -> bool:
+        return bool(self.forward_to) or self.reply
+
+
+class Rule(NamedTuple):
+    name: str
+    condition: Query | None  # None if we cannot evaluate it, and then `problem` says why
+    actions: Actions
+    enabled: bool = True
+    wording: str = ""  # the condition in the store's own words; emptied to write a new one
+    # The rest is told by the dialect, and ignored when a rule is written.
+    problem: str = ""
+    is_final: bool = False  # later rules do not see the mail that it matches
+    runs_on: tuple[str, ...] = ()  # where that is not new mail and manual runs
+    is_manual: bool = True  # it is part of running all rules on existing mail
+    is_opaque: bool = False  # it may do more than `actions` tells, even send
+
+
+@runtime_checkable
+class Vocabulary(Protocol):
+    """A store's words for folders and tags. Its reader offers this if they are not ours."""
+
+    @property
+    def account(self) -> str:
+        """The key of the account whose rules these are."""
+
+    def target_of(self, word: str) -> Target: ...
+
+    def word_for_target(self, target: Target) -> str:
+        """Raises: Unsupported."""
+
+    def tag_of(self, word: str) -> str: ...
+
+    def word_for_tag(self, tag: str, *, may_be_new: bool = False) -> str:
+        """Raises: NotFound."""
+
+
+class PlainVocabulary(NamedTuple):
+    account: str
+
+    def target_of(self, word: str) -> Target:
+        return Target(word, self.account)
+
+    def word_for_target(self, target: Target) -> str:
+        return target.folder
+
+    def tag_of(self, word: str) -> str:
+        return word
+
+    def word_for_tag(self, tag: str, *, may_be_new: bool = False) -> str:
+        return tag

@@ -1,0 +1,1 @@
+"""Rules, and the dialects that stores write them in. Pure."""

@@ -1,0 +1,38 @@
+"""How a store writes its rules down. `Store.format` names the dialect."""
+
+from typing import Protocol
+
+from postroom.model.records import Store
+from postroom.model.rules import PlainVocabulary, Rule, Vocabulary
+
+THUNDERBIRD_FILTERS = "Thunderbird filters"
+# Saved searches lie in a store of rules too, so that one journal serves both. It has no dialect.
+THUNDERBIRD_SEARCHES = "Thunderbird saved searches"
+
+
+class Dialect(Protocol):
+    """Reads and edits the text of one list. What an edit is not about stays as it is."""
+
+    def read(self, text: str) -> list[Rule]:
+        """Never raises: a rule that makes no sense has a `problem`."""
+
+    def put(self, text: str, index: int, rule: Rule | None) -> str:
+        """Replace or remove a rule; an index past the end adds one.
+
+        Raises:
+            Unsupported: names the term or action that this dialect cannot express.
+        """
+
+    def move(self, text: str, index: int, to: int) -> str: ...
+
+
+def vocabulary_of(store: Store) -> Vocabulary:
+    return store.reader if isinstance(store.reader, Vocabulary) else PlainVocabulary(store.account)
+
+
+def dialect_of(store: Store) -> Dialect | None:
+    if store.format == THUNDERBIRD_FILTERS:
+        from postroom.rules.thunderbird.filters import Filters
+
+        return Filters(vocabulary_of(store))
+    return None

@@ -1,0 +1,121 @@
+"""A rule's condition as a query that someone could type."""
+
+import re
+from datetime import UTC, date, datetime, time
+
+from postroom.model.errors import PostroomError, Unsupported
+from postroom.model.query import (
+    Aged,
+    And,
+    Compared,
+    Dated,
+    Field,
+    In,
+    InAccount,
+    Is,
+    Labelled,
+    Mark,
+    Me,
+    Not,
+    Or,
+    Query,
+    Saved,
+    Sized,
+    Tagged,
+    Term,
+    Text,
+)
+from postroom.query.tree import terms
+from postroom.rules.conditions import LIST_HEADER, read_condition
+
+_BARE = re.compile(r"[\w@.$+][\w@.$+/-]*")
+
+
+def as_query(condition: Query) -> str | None:
+    """None unless the text, given to a rule, would mean this very condition."""
+    for term, _ in terms(condition):
+        if isinstance(term, Compared) and _spelling_of(term) is None:
+            return None
+    return spelled(condition) or "*"
+
+
+def cannot_express(who: str, term: Query, hint: str) -> Unsupported:
+    return Unsupported(f"{who} cannot express {spelled(term)[:300]}.", hint=hint)
+
+
+def local_day(moment: int) -> date | None:
+    """The day that begins at this moment, if one does."""
+    try:
+        day = datetime.fromtimestamp(moment, UTC).astimezone().date()
+        return day if start_of(day) == moment else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def start_of(day: date) -> int:
+    return int(datetime.combine(day, time()).timestamp())
+
+
+def spelled(query: Query, nested: bool = False) -> str:
+    if isinstance(query, And | Or):
+        if len(query.terms) == 1:
+            return spelled(query.terms[0], nested)
+        parts = [
+            spelled(part, type(part) is not type(query)) for part in query.terms if part != And()
+        ]
+        text = (" OR " if isinstance(query, Or) else " ").join(parts)
+        return f"({text})" if nested else text
+    if isinstance(query, Not):
+        return "is:read" if query.term == Is(Mark.UNREAD) else "-" + spelled(query.term, True)
+    text = _term(query)
+    is_range = isinstance(query, Dated | Sized) and " " in text
+    return f"({text})" if is_range and nested else text
+
+
+def _term(term: Term) -> str:
+    match term:
+        case Compared():
+            return _spelling_of(term) or f"{term.part} {term.how} {_value(term.text)}"
+        case Text(field, text, prefix):
+            return ("" if field == Field.ANY else f"{field}:") + _value(text) + "*" * prefix
+        case Me(field):
+            return f"{field}:me"
+        case Is(mark):
+            return f"{'has' if mark in (Mark.ATTACHMENT, Mark.INVITE) else 'is'}:{mark}"
+        case Aged():
+            return f"{'newer' if term.end is None else 'older'}_than:{term.days}d"
+        case Dated(start, end):
+            bounds = (("since", start), ("before", end))
+            return " ".join(f"{name}:{_moment(at)}" for name, at in bounds if at is not None)
+        case Sized(above, below):
+            sizes = (("larger", above), ("smaller", below))
+            return " ".join(f"{name}:{_size(size)}" for name, size in sizes if size is not None)
+        case In(name) | InAccount(name) | Tagged(name) | Labelled(name) | Saved(name):
+            fields = {In: "in", InAccount: "account", Tagged: "tag", Labelled: "label"}
+            return f"{fields.get(type(term), 'saved')}:{_value(name)}"
+    raise ValueError(f"{term} has no spelling")
+
+
+def _spelling_of(term: Compared) -> str | None:
+    plain = f"{'list' if term.part == LIST_HEADER else term.part}:{_value(term.text)}"
+    for text in (plain, plain + "*"):
+        try:
+            if read_condition(text) == term:
+                return text
+        except PostroomError:
+            break
+    return None
+
+
+def _value(text: str) -> str:
+    is_bare = _BARE.fullmatch(text) and text.lower() not in ("me", "or", "and", "not")
+    return text if is_bare else '"' + text.replace('"', '\\"') + '"'
+
+
+def _moment(moment: int) -> str:
+    return str(local_day(moment) or moment)
+
+
+def _size(size: int) -> str:
+    """A store that counts whole kilobytes has bounds one byte short of the next."""
+    return f"{size // 1024}k" if size % 1024 in (0, 1023) else str(size)

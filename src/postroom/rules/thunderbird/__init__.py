@@ -1,0 +1,1 @@
+"""Thunderbird's filters and saved searches, as text."""

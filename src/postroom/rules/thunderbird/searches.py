@@ -1,0 +1,27 @@
+"""virtualFolders.dat: lines of `key=value`, where each `uri` begins a saved search."""
+
+from typing import NamedTuple
+
+
+class VirtualFolder(NamedTuple):
+    scope: tuple[str, ...]  # the URIs of the folders that it searches
+    terms: str
+    is_online: bool = False
+
+    @property
+    def text(self) -> str:
+        """As a record, which is also what the Experiment takes and gives."""
+        online = str(self.is_online).lower()
+        return f"scope={'|'.join(self.scope)}\nterms={self.terms}\nsearchOnline={online}\n"
+
+
+def read_virtual_folder(text: str) -> VirtualFolder:
+    values = {key: value for key, _, value in (line.partition("=") for line in text.split("\n"))}
+    scope = tuple(filter(None, map(str.strip, values.get("scope", "").split("|"))))
+    return VirtualFolder(scope, values.get("terms", ""), values.get("searchOnline") == "true")
+
+
+def read_virtual_folders(text: str) -> dict[str, VirtualFolder]:
+    """By URI."""
+    blocks = (block.partition("\n") for block in ("\n" + text).split("\nuri=")[1:])
+    return {uri.strip(): read_virtual_folder(rest) for uri, _, rest in blocks}

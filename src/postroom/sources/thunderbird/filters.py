@@ -1,0 +1,166 @@
+"""An account's filters and saved searches: read from the profile, changed by the Experiment."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from postroom.model.errors import NotFound, Stale, Unsupported
+from postroom.model.folder_names import comparable
+from postroom.model.records import Listing, Record, Store, StoreKind
+from postroom.model.rules import Target
+from postroom.rules.dialects import THUNDERBIRD_FILTERS, THUNDERBIRD_SEARCHES
+from postroom.rules.thunderbird.searches import read_virtual_folders
+from postroom.sources.local.files import as_clean_text
+from postroom.sources.thunderbird.live.link import INSTALL, link_for
+from postroom.sources.thunderbird.prefs import MailAccount
+from postroom.sources.thunderbird.profile import Profile
+
+_FILTERS = "msgFilterRules.dat"
+_SEARCHES = "virtualFolders.dat"
+_OUTBOX = "Unsent Messages"
+_NEEDS_EXPERIMENT = "postroom's Experiment add-on, which is not installed in Thunderbird"
+_TAGGING = re.compile(r'^action="AddTag"\nactionValue="(.*)"$', re.MULTILINE)
+
+
+def filters_of(profile: Profile, source_keys: Mapping[str, str], state_dir: Path) -> list[Store]:
+    """`source_keys` are our keys of the accounts that are open, by Thunderbird's."""
+    # With the main add-on alone, rules can still be run.
+    is_live = link_for(profile.path, state_dir).is_installed
+    why = "" if is_live else f"changes need the add-ons in Thunderbird. {INSTALL}"
+    stores = []
+    for account in profile.accounts:
+        if key := source_keys.get(account.key):
+            for kind, reader, writer in (
+                (THUNDERBIRD_FILTERS, _Filters, _FilterWriter),
+                (THUNDERBIRD_SEARCHES, _Searches, _SearchWriter),
+            ):
+                stores.append(
+                    Store(
+                        StoreKind.RULES,
+                        f"{kind} {key}",
+                        f"{account.name} ({kind})",
+                        reader(profile, account, source_keys),
+                        writer(profile, account, state_dir) if is_live else None,
+                        why,
+                        format=kind,
+                        account=key,
+                        addresses=tuple(identity.email for identity in account.identities),
+                    )
+                )
+    return stores
+
+
+class _Reader:
+    """Also the store's `Vocabulary`: folders are URIs, and tags are keys."""
+
+    def __init__(self, profile: Profile, account: MailAccount, keys: Mapping[str, str]) -> None:
+        self._profile, self._account, self._keys = profile, account, keys
+        self.account = keys[account.key]
+
+    def target_of(self, word: str) -> Target:
+        if found := self._profile.folder_of_uri(word):
+            return Target(found[1], self._keys.get(found[0].key, found[0].key))
+        return Target(word, "")
+
+    def word_for_target(self, target: Target) -> str:
+        for account in self._profile.accounts:
+            if self._keys.get(account.key) == target.account:
+                if account.is_local and target.folder == _OUTBOX:
+                    raise Unsupported("Thunderbird would send the mail that lies in its Outbox.")
+                return self._profile.uri_of(account, target.folder)
+        raise Unsupported("Thunderbird reaches only the folders of its own accounts.")
+
+    def tag_of(self, word: str) -> str:
+        return self._profile.tags.get(word.lower(), word)
+
+    def word_for_tag(self, tag: str, *, may_be_new: bool = False) -> str:
+        tags = self._profile.tags
+        for key, name in tags.items():
+            if comparable(name) == comparable(tag):
+                return key
+        if may_be_new or tag in tags:
+            return tag  # the writer creates it
+        raise NotFound(
+            f"Thunderbird has no tag {tag[:100]!r}.", hint=f"It has: {', '.join(tags.values())}."
+        )
+
+    def _stamp(self, path: str | Path) -> str:
+        stamp = self._profile.stamp(path)
+        return stamp.text if stamp.is_settled else ""
+
+    def _text(self, path: str | Path) -> str:
+        try:
+            raw = as_clean_text(self._profile.read_bytes(path))
+        except FileNotFoundError:
+            return ""
+        return _with_line_feeds(raw.decode("utf-8", "replace"))
+
+
+class _Filters(_Reader):
+    def stamp(self) -> str:
+        return self._stamp(self._account.directory / _FILTERS)
+
+    def listing(self) -> Listing:
+        return Listing([Record("filters", self._text(self._account.directory / _FILTERS))])
+
+
+class _Searches(_Reader):
+    """A record's key is the saved search's place among the account's folders."""
+
+    def stamp(self) -> str:
+        return self._stamp(_SEARCHES)
+
+    def listing(self) -> Listing:
+        saved = read_virtual_folders(self._text(_SEARCHES))
+        placed = ((self.target_of(uri), search) for uri, search in saved.items())
+        return Listing(
+            [Record(at.folder, s.text) for at, s in placed if at.account == self.account]
+        )
+
+
+class _Writer:
+    family = ""
+
+    def __init__(self, profile: Profile, account: MailAccount, state_dir: Path) -> None:
+        self._profile, self._account, self._state_dir = profile, account, state_dir
+
+    def get(self, key: str) -> Record | None:
+        text = self._call("get", key=key)
+        return None if text is None else Record(key, text)
+
+    def put(self, key: str, text: str | None, expected: Record | None) -> None:
+        if not self._call("put", key=key, text=text, expected=expected and expected.text):
+            raise Stale("It was changed in Thunderbird meanwhile.", hint="Repeat the call.")
+
+    def _call(self, name: str, **arguments: Any) -> Any:
+        link = link_for(self._profile.path, self._state_dir, "experiment")
+        if not link.is_installed:
+            raise Unsupported(f"Changing {self.family} needs {_NEEDS_EXPERIMENT}.", hint=INSTALL)
+        return link.call(f"{self.family}.{name}", account=self._account.key, **arguments)
+
+
+class _SearchWriter(_Writer):
+    family = "searches"
+
+
+class _FilterWriter(_Writer):
+    family = "filters"
+
+    def put(self, key: str, text: str | None, expected: Record | None) -> None:
+        known = {*self._profile.tags, *_TAGGING.findall(expected.text if expected else "")}
+
+        def with_key(action: re.Match[str]) -> str:
+            if action[1] in known:
+                return action[0]
+            from postroom.sources.thunderbird.live.writer_tags import Tags
+
+            tags = Tags(link_for(self._profile.path, self._state_dir), self._profile)
+            [tag] = tags.ensure([action[1].replace('\\"', '"')])
+            return f'action="AddTag"\nactionValue="{tag}"'
+
+        super().put(key, _TAGGING.sub(with_key, text or ""), expected)
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,72 @@
+"""A rule may do only what the assistant could do itself, and may send only after a review."""
+
+from collections.abc import Sequence
+
+from postroom.app.account import Account
+from postroom.app.rule_lists import Sight
+from postroom.changes import policy
+from postroom.changes.destinations import Destinations
+from postroom.changes.mailboxes import Mailboxes
+from postroom.changes.steps import Kind, Spot, Step
+from postroom.compose.addresses import parse_recipients
+from postroom.model.errors import InvalidArgument, NotFound, PermissionDenied
+from postroom.model.mailbox import Role
+from postroom.model.records import Review
+from postroom.model.rules import Rule
+from postroom.rules.reach import newly_diverting, newly_sending
+
+
+def check_actions(mailboxes: Mailboxes, account: Account, rule: Rule) -> None:
+    """Raises: PermissionDenied, NotFound, Unsupported."""
+    key = account.source.key
+    inbox = next((f.name for f in mailboxes.folders(key) if f.role == Role.INBOX), "Inbox")
+    steps = [Step(Kind.MARK, Spot(key, inbox))]
+    for target in rule.actions.targets:
+        if not target.account:
+            raise NotFound(f"No account has the rule's folder {target.folder[:200]!r}.")
+        kind = Kind.MOVE if target == rule.actions.move_to else Kind.COPY
+        folder = Destinations(mailboxes).named(target.account, target.folder, may_create=False)
+        steps.append(Step(kind, Spot(key, inbox), to=Spot(target.account, folder.name)))
+    policy.check_steps(mailboxes, steps)
+    if rule.actions.other and not account.settings.allow_delete:
+        what = f"The rule's action “{rule.actions.other[0]}” may discard mail, and deleting is off"
+        raise policy.denied(account, what, "allow_delete = false")
+
+
+def check_hidden(sight: Sight, before: Sequence[Rule], after: Sequence[Rule]) -> None:
+    """Mail that the owner's rule hides must not be caught on its way there."""
+    for rule in newly_diverting(before, after, sight.hides_rule):
+        raise PermissionDenied(
+            f"Rule {rule.name[:100]!r} would run before one that is hidden, and could take its"
+            " mail.",
+            hint="Give it a position after the hidden rules.",
+        )
+
+
+def review_for(sight: Sight, before: Sequence[Rule], after: Sequence[Rule]) -> Review | None:
+    """None unless going from `before` to `after` can make more mail leave."""
+    rules = newly_sending(before, after)
+    if not rules:
+        return None
+    recipients = [address for rule in rules for address in _addresses(rule.actions.forward_to)]
+    lines = [
+        f"Rule “{sight.name_of(rule, after.index(rule) + 1)}”"
+        + (" sends mail." if sight.hides_rule(rule) else f" {_sends(rule)} where {rule.wording}.")
+        for rule in rules
+    ]
+    why = "With this change, a rule can send mail on its own, which you will not see first."
+    return Review(why, "\n".join(lines), tuple(dict.fromkeys(recipients)))
+
+
+def _addresses(written: Sequence[str]) -> list[str]:
+    try:
+        return [person.address for person in parse_recipients(written)]
+    except InvalidArgument:
+        return list(written)
+
+
+def _sends(rule: Rule) -> str:
+    actions = rule.actions
+    deeds = [f"forwards mail to {', '.join(actions.forward_to)}"] * bool(actions.forward_to)
+    deeds += ["answers mail"] * actions.reply + ["runs an unknown action on mail"] * rule.is_opaque
+    return " and ".join(deeds)
