@@ -37,6 +37,7 @@ _NOT_DOWNLOADED = "Thunderbird has only the headers of some mail; open it there 
 _REPAIR = "open the folder in Thunderbird, or use Properties > Repair Folder."
 _NO_SUMMARY = f"its .msf is missing or damaged, so its mail cannot be listed; {_REPAIR}"
 _FLAWED = f"its .msf is damaged in places, so mail may be missing; {_REPAIR}"
+_MISPLACED = f"the .msf lists a message that the folder's file lacks; {_REPAIR[:-1]}"
 _NEVER_OPENED = "Thunderbird has not fetched it yet; open the folder there."
 
 LookUp = Callable[[Sequence[Copy]], Mapping[str, Indexed]]
@@ -107,6 +108,7 @@ class ThunderbirdFolder:
                 return Scan(since._replace(cursor=""), gap=_NO_SUMMARY)
             copies, epoch = self.copies(size_before), self.epoch()
             is_flawed = self._summary.has_flaws and not self._account.is_local
+            is_unopened = epoch == "0" and not (copies or b"imapFlags" in self._summary.folder)
         has_uids = self._account.type == "imap"
         listed = [(entry_of(copy, tags, has_uids), copy) for copy in reversed(copies)]
         listed = [pair for pair in listed if not pair[0].flags & Flag.DELETED.value]
@@ -114,7 +116,7 @@ class ThunderbirdFolder:
         before = known() if epoch == since.epoch else {}
         changed = [entry for entry, _ in listed if before.get(entry.locator) != entry]
         self._awaited = {entry.locator for entry in changed} - before.keys()
-        gap = _FLAWED if is_flawed else _NEVER_OPENED if epoch == "0" and not copies else ""
+        gap = _FLAWED if is_flawed else _NEVER_OPENED if is_unopened else ""
         if len(with_text) < len(listed):
             gap = _NOT_DOWNLOADED if self._account.is_local else _NOT_OFFLINE
         cursor = json.dumps([state if stamp.is_settled else "", size, gap])
@@ -130,8 +132,10 @@ class ThunderbirdFolder:
         is_headers = extent is Extent.HEADERS
         limit = files.MAX_HEADER_BYTES if is_headers else MAX_MESSAGE_BYTES
         for copy, body in store.read(stored, limit) if stored else ():
-            if body is None:
-                bare += [] if self._account.is_local else [copy]
+            if body is None and self._account.is_local:
+                yield Fetched(copy.locator, b"", Extent.WHOLE, 0, error=_MISPLACED)
+            elif body is None:
+                bare.append(copy)
             elif not (body.is_expunged and self._account.is_local):
                 raw = body.raw[: files.header_end(body.raw)] if is_headers else body.raw
                 held = Extent.HEADERS if is_headers else Extent.WHOLE

@@ -110,15 +110,23 @@ class Profile:
 
     def _allowed(self, relative: str | Path) -> Path:
         path = Path(os.path.normpath(self.path / relative))
-        is_listed = path.is_relative_to(self.path) and _ALLOWED.fullmatch(
-            path.relative_to(self.path).as_posix()
-        )
-        if not (is_listed or self._is_in_account(path)) or is_secret(path):
+        real = Path(os.path.realpath(path))
+        # People link stores to other disks, but no link leads to the profile's other files.
+        is_detour = real != path and real.parent == self.path and not self._is_listed(real)
+        if (
+            not (self._is_listed(path) or self._is_in_account(path))
+            or is_detour
+            or _is_secret(real)
+        ):
             raise PermissionDenied(
                 f"{files.storable(str(path))} is not among the files of Thunderbird's"
                 " that postroom reads."
             )
         return path
+
+    def _is_listed(self, path: Path) -> bool:
+        is_inside = path.is_relative_to(self.path)
+        return is_inside and bool(_ALLOWED.fullmatch(path.relative_to(self.path).as_posix()))
 
     def _is_in_account(self, path: Path) -> bool:
         accounts = self._settings.accounts if self._settings else self.accounts
@@ -143,13 +151,13 @@ class Profile:
         return self._settings
 
 
-def is_secret(path: Path) -> bool:
-    return any(_SECRET.fullmatch(os.path.basename(p)) for p in (path, os.path.realpath(path)))
+def _is_secret(real: Path) -> bool:
+    return bool(_SECRET.fullmatch(real.name))
 
 
 def _signature_in(path: Path) -> str:
     """Empty unless the file is text: a signature can also be a picture."""
-    if is_secret(path):
+    if _is_secret(Path(os.path.realpath(path))):
         return ""
     try:
         with files.open_regular(path) as file:

@@ -1,7 +1,5 @@
 """Headers for mail of which Thunderbird keeps only a row in the .msf."""
 
-import time
-
 from postroom.model.message import Extent
 from postroom.model.reading import Fetched
 from postroom.sources.thunderbird.gloda import Indexed
@@ -16,17 +14,17 @@ _FIELDS = {
     b"references": b"References",
 }
 _WAS_DECRYPTED = 0x10000  # in the column that OpenPGP has kept from Enigmail
-_MONTHS = b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 
 
 def stand_in(locator: str, row: dict[bytes, bytes], indexed: Indexed | None) -> Fetched:
+    from email.utils import formatdate
+
     fields = {name: row.get(column, b"") for column, name in _FIELDS.items()}
     message_id = row.get(b"message-id", b"")
     if message_id and not message_id.startswith((b"md5:", b"x-moz-")):
         fields[b"Message-ID"] = b"<%b>" % message_id
     if seconds := number(row.get(b"date")) & 0xFFFFFFFF:
-        year, month, day, *clock = time.gmtime(seconds)[:6]
-        fields[b"Date"] = b"%d %b %d %02d:%02d:%02d +0000" % (day, _MONTHS[month - 1], year, *clock)
+        fields[b"Date"] = formatdate(seconds, usegmt=True).encode()
     is_reply = number(row.get(b"flags")) & Bit.HAS_RE
     fields[b"Subject"] = (b"Re: " if is_reply else b"") + row.get(b"subject", b"")
     text = indexed.text if indexed else ""

@@ -55,7 +55,7 @@ class MboxStore:
         """What a local folder holds, of which the .msf may be behind or plain wrong."""
         with self._window() as window:
             ends = (min(listed, key=_offset), max(listed, key=_offset)) if listed else ()
-            if not all(_span_of(window, copy, _offset(copy)) for copy in ends):
+            if not all(_is_in_place(window, copy) for copy in ends):
                 return self._all_in(window)
             start = _offset(ends[1]) if ends else 0
             if listed_size == window.size or _starts_message(window, listed_size):
@@ -143,6 +143,12 @@ def _offset(copy: Copy) -> int:
 
 def _starts_message(window: Window, offset: int) -> bool:
     return offset >= 0 and window.read(offset, 5) == b"From "
+
+
+def _is_in_place(window: Window, copy: Copy) -> bool:
+    offset = _offset(copy)
+    head = window.head(offset, window.size - offset) if _starts_message(window, offset) else b""
+    return bool(head) and _is_same_mail(copy, head[: files.header_end(head)])
 
 
 def _span_of(window: Window, copy: Copy, offset: int) -> Span | None:
