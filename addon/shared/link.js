@@ -5,12 +5,16 @@ import { Channel, NONCE_BYTES, deriveKey } from "./channel.js";
 import pairing from "../pairing.js";
 
 const TICK_MS = 750;
+// Commands come in bursts, so after one has left the next is looked for more often.
+const EAGER_TICK_MS = 200;
+const EAGER_FOR_MS = 10_000;
 const HANDSHAKE_MS = 10_000;
 const STRANGER_PAUSE_MS = 3000;
 const WRONG_SECRET = 4001;
 
 const taken = new Set();
 let hasGap = false;
+let lastLeftAt = -Infinity;
 export const state = { connections: 0, wrongSecretAt: 0 };
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -96,7 +100,10 @@ async function attend(port, found, checkSwitch) {
   const wasServed = found === "postroom" && (await connect(port, checkSwitch).catch(() => false));
   await sleep(wasServed ? 0 : STRANGER_PAUSE_MS);
   taken.delete(port);
-  hasGap ||= wasServed;
+  if (wasServed) {
+    hasGap = true;
+    lastLeftAt = performance.now();
+  }
 }
 
 // Probes cost CPU all day. A new process takes the lowest free port, so it is behind a silent one
@@ -121,6 +128,6 @@ export async function run(checkSwitch) {
         break;
       }
     }
-    await sleep(TICK_MS);
+    await sleep(performance.now() - lastLeftAt < EAGER_FOR_MS ? EAGER_TICK_MS : TICK_MS);
   }
 }
