@@ -26,21 +26,26 @@ def test_contacts_are_changed_and_each_change_undone(thunderbird):
             phones="+1 555 0100",
             addresses={"street": "1 Rua, A", "city": "Porto"},
             birthday="1980-02-29",
-            note="a; b, c\\d\nEND:VCARD\nEMAIL:no@example.org",
+            organisation="Sá, Lda",
+            note="a; b, c\\d\nEMAIL:no@example.org",
         )
         assert made["book"] == "Personal Address Book"
         assert "Inês" in stored()
         first = read()
         assert (first["last_name"], first["birthday"]) == ("Sá; Jr, II", "1980-02-29")
+        assert (first["name"], first["organisation"]) == ("Inês Sá; Jr, II", "Sá, Lda")
+        assert first["addresses"] == [{"street": "1 Rua, A", "city": "Porto"}]
         assert first["emails"] == ["ines@example.org", "i2@example.org"]
-        assert first["note"] == "a; b, c\\d\nEND:VCARD\nEMAIL:no@example.org"
+        assert first["note"] == "a; b, c\\d\nEMAIL:no@example.org"
         tools.undo()
         assert stored() is None
 
         made = tools.manage_contact(action="create", name="Inês", emails="ines@example.org")
         thunderbird.run(
             CARD
-            + """card.vCardProperties.addValue("x-shoe", "38");
+            + """const { VCardPropertyEntry: Entry } =
+              ChromeUtils.importESModule("resource:///modules/VCardUtils.sys.mjs");
+            card.vCardProperties.addEntry(new Entry("x-shoe", {}, "unknown", "38"));
             book.modifyCard(card);
             const list = Cc["@mozilla.org/addressbook/directoryproperty;1"]
               .createInstance(Ci.nsIAbDirectory);
@@ -49,8 +54,11 @@ def test_contacts_are_changed_and_each_change_undone(thunderbird):
             book.addMailList(list).addCard(card);"""
         )
         original = stored()
-        tools.manage_contact(action="update", id=made["id"], title="Chef")
-        assert read()["title"] == "Chef"
+        with pytest.raises(Refused, match="END:VCARD"):
+            tools.manage_contact(action="update", id=made["id"], note="x" * 66 + "end:vcard")
+        assert stored() == original
+        tools.manage_contact(action="update", id=made["id"], title="Chef", birthday="--02-29")
+        assert (read()["title"], read()["birthday"]) == ("Chef", "--02-29")
         assert "X-SHOE:38" in stored()
         assert "POSTROOM" not in stored()
         tools.manage_contact(action="delete", id=made["id"])

@@ -4,7 +4,8 @@ import re
 import time
 from typing import Any
 
-from postroom.model.errors import NotFound
+from postroom.agenda.lines import folded_text, unfold
+from postroom.model.errors import InvalidArgument, NotFound
 from postroom.model.records import Record
 from postroom.sources.thunderbird.live.link import Link
 from postroom.sources.thunderbird.profile import Profile
@@ -13,6 +14,7 @@ from postroom.sources.thunderbird.profile import Profile
 # names them in lines of this kind, which Thunderbird never gets.
 _MEMBERSHIP = "X-POSTROOM-LIST:"
 _MEMBERSHIP_LINE = re.compile(f"^{_MEMBERSHIP}(.*?)\r?\n", re.MULTILINE)
+_PLAIN_TEXT = re.compile(r"(?:[\w-]+\.)?(?:FN|NICKNAME|TITLE|NOTE|EMAIL|TEL)[;:]", re.IGNORECASE)
 _PREFS_SECONDS = 10
 
 
@@ -34,7 +36,7 @@ class ContactWriter:
             "contacts.put",
             book=self._book(),
             id=key,
-            vCard=text and _MEMBERSHIP_LINE.sub("", text),
+            vCard=text and _for_thunderbird(text),
             lists=_MEMBERSHIP_LINE.findall(text or ""),
             expected=expected and _MEMBERSHIP_LINE.sub("", expected.text),
         )
@@ -49,3 +51,18 @@ class ContactWriter:
                 raise NotFound("Thunderbird does not know this address book.", hint="Restart it.")
             time.sleep(0.1)
         return uid
+
+
+def _for_thunderbird(text: str) -> str:
+    lines = unfold(_MEMBERSHIP_LINE.sub("", text))
+    # Its parser ends a card at these letters, even within a value, and drops the rest.
+    if any("END:VCARD" in line.upper() for line in lines[:-1]):
+        raise InvalidArgument("Thunderbird cannot store a text that holds END:VCARD.")
+    return folded_text(
+        _bare_semicolons(each) if _PLAIN_TEXT.match(each) else each for each in lines
+    )
+
+
+def _bare_semicolons(line: str) -> str:
+    """Outside structured values, Thunderbird would keep the backslash as text."""
+    return re.sub(r"\\.", lambda pair: ";" if pair[0] == "\\;" else pair[0], line)
