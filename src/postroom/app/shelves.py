@@ -38,10 +38,7 @@ def find_shelves(
 
 
 def _built_in_book(state: Database, _: StoreKind) -> list[Store]:
-    try:
-        from postroom.state.contacts import built_in_book
-    except ImportError:
-        return []
+    from postroom.state.contacts import built_in_book
 
     return [built_in_book(state)]
 
