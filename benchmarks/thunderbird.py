@@ -6,11 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks import corpus
 from benchmarks.indexers import Postroom
 from benchmarks.measuring import compile_postroom
 from benchmarks.tables import markdown_table
+from postroom.sources.local.files import read_up_to
+from postroom.sources.mbox import splitting
 from tests.support.mail import mail
 from tests.support.room import opened
 from tests.support.thunderbird_files import FolderFiles, ProfileFiles
@@ -53,11 +56,13 @@ def _one_more(profile: ProfileFiles, inbox: FolderFiles, home: Path) -> None:
         for process in ("Just started", "Running"):
             inbox.add(mail(f"Zyzzyva {len(rows)}"))
             before = _bytes_read()
-            tools.sync_mail()
-            rows.append([process, f"{(_bytes_read() - before) / 1e6:.1f}"])
+            with patch.object(splitting, "read_up_to", wraps=read_up_to) as reads:
+                tools.sync_mail()
+            from_mbox = sum(call.args[1] for call in reads.call_args_list)
+            rows.append([process, f"{from_mbox:,}", f"{_bytes_read() - before:,}"])
             if tools.count_mail(query="subject:zyzzyva")["total"] != len(rows):
                 sys.exit("The new message was not indexed.")
-    print(markdown_table(["Process", "MB read for one new message, from all files"], rows))
+    print(markdown_table(["Process", "Bytes read from the mbox", "From all files"], rows))
     sizes = (inbox.path.stat().st_size / 1e6, inbox.msf.stat().st_size / 1e6)
     print("The mbox has {:.0f} MB and its .msf {:.0f} MB.".format(*sizes))
 

@@ -6,7 +6,14 @@ from postroom.sources.mbox.splitting import Window
 from postroom.sync.parsers import Parsers
 from tests.support.mail import mail
 from tests.support.room import Refused, opened
-from tests.support.thunderbird_files import FLAGGED, IMAP_DELETED, OFFLINE, READ, ProfileFiles
+from tests.support.thunderbird_files import (
+    FLAGGED,
+    IMAP_DELETED,
+    OFFLINE,
+    READ,
+    FolderFiles,
+    ProfileFiles,
+)
 
 
 @pytest.fixture
@@ -135,6 +142,11 @@ def test_a_servers_store_without_its_summary_brings_nothing_back(files, tools):
     assert "INBOX: its .msf is missing" in tools.search_mail(query="")["incomplete"]
 
 
+def test_a_folder_that_thunderbird_never_opened_is_not_called_empty(files, tools):
+    FolderFiles(files.path / "ImapMail/work/Old", maildir=False, onlineName="Old")
+    assert "Old: Thunderbird has not fetched it" in tools.search_mail(query="")["incomplete"]
+
+
 def test_a_group_counts_once_it_is_complete(files, tools):
     inbox = files.imap()
     inbox.add(mail("One"))
@@ -152,6 +164,9 @@ def test_a_group_counts_once_it_is_complete(files, tools):
 def test_folders_whose_files_have_other_names(files, tools):
     files.local("a1b2c3d4", folderName="Tax: 2025?").add(mail("Tax"))
     files.local("a1b2c3d4.sbd/Old").add(mail("Old"))
+    files.local("Why9cf9fddc").add(mail("Why"))
+    cache = '{"/moved/Mail/Local Folders/Why9cf9fddc.msf": {"folderName": "Why?", "flags": 4}}'
+    (files.path / "folderCache.json").write_text(cache)
     files.imap("Sent", onlineName="Sent").path.unlink()
     files.imap("Sent-1", onlineName="Sent").add(mail("Sent"))
     files.imap("Poubelle", flags="104").add(mail("Binned"))
@@ -160,6 +175,7 @@ def test_folders_whose_files_have_other_names(files, tools):
     assert {subject: hit["folders"] for subject, hit in hits.items()} == {
         "Tax": ["Tax: 2025?"],
         "Old": ["Tax: 2025?/Old"],
+        "Why": ["Why?"],
         "Sent": ["Sent"],
     }
 

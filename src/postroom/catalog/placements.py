@@ -46,8 +46,8 @@ def textless_at(db: Transaction, home: int, locators: Sequence[str]) -> list[int
 
 def textless_locators(db: Transaction, home: int) -> list[str]:
     return db.column(
-        "SELECT locator FROM placements CROSS JOIN messages ON seq = message"
-        f" WHERE home = ? AND traits & {Trait.TEXTLESS.value}",
+        "SELECT locator FROM messages CROSS JOIN placements ON message = seq"
+        f" WHERE traits & {Trait.TEXTLESS.value} AND +home = ?",
         (home,),
     )
 

@@ -108,7 +108,8 @@ class ThunderbirdFolder:
                 return Scan(since._replace(cursor=""), gap=_NO_SUMMARY)
             copies, epoch = self.copies(size_before), self.epoch()
             is_flawed = self._summary.has_flaws and not self._account.is_local
-            is_unopened = epoch == "0" and not (copies or b"imapFlags" in self._summary.folder)
+            # The first visit writes this column at once, and UIDValidity only later.
+            is_unopened = epoch == "0" and not (copies or b"highestModSeq" in self._summary.folder)
         has_uids = self._account.type == "imap"
         listed = [(entry_of(copy, tags, has_uids), copy) for copy in reversed(copies)]
         listed = [pair for pair in listed if not pair[0].flags & Flag.DELETED.value]

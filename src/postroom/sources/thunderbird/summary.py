@@ -18,7 +18,7 @@ _HEADER_COLUMNS = frozenset(
     b" enigmail".split()
 )
 _FOLDER_COLUMNS = frozenset(
-    b"flags onlineName folderName UIDValidity imapFlags folderSize forceReparse".split()
+    b"flags onlineName folderName UIDValidity highestModSeq folderSize forceReparse".split()
 )
 _WITNESS_BYTES = 1024
 

@@ -1,5 +1,6 @@
 """The folders in an account's directory, with their names and roles."""
 
+import contextlib
 import json
 import os
 import re
@@ -46,13 +47,13 @@ class Tree:
         self._profile = profile
         self._account = account
         self._facts: dict[Path, _Facts] = {}
+        self._cached: dict[Path, _Facts] = {}
 
     def folders(self) -> dict[Folder, Path]:
         """Each with the path of its store. Saved searches are left out."""
-        searches, cached = self._saved_searches(), self._cached_bits()
+        searches, self._cached = self._saved_searches(), self._read_cache()
         found = []
-        for name, path, own_bits in self._walk(self._account.directory, "", 0):
-            bits = cached.get(f"{path}.msf", own_bits)
+        for name, path, bits in self._walk(self._account.directory, "", 0):
             if not (name in searches or bits & _VIRTUAL):
                 found.append((name, (path, bits)))
         if self._account.type == "imap":
@@ -70,7 +71,10 @@ class Tree:
         for stem in sorted({re.sub(r"\.(?:msf|sbd)\Z", "", name) for name in names} - {""}):
             path = directory / stem
             has_summary = f"{stem}.msf" in names and not stem.startswith((".", "nstmp"))
-            facts = self._facts_of(path) if has_summary else _Facts()
+            facts = self._cached.get(path, _Facts())
+            if has_summary and not (facts.name and facts.bits):
+                own = self._facts_of(path)
+                facts = _Facts(facts.name or own.name, facts.bits or own.bits)
             name = prefix + self._name(stem, facts)
             if has_summary or (stem in names and self._is_store(path)):
                 yield name, path, facts.bits
@@ -117,12 +121,17 @@ class Tree:
             self._facts[path] = facts
         return self._facts[path]
 
-    def _cached_bits(self) -> dict[str, int]:
-        try:
-            cache = json.loads(self._profile.read_bytes("folderCache.json"))
-            return {path: int(each["flags"]) for path, each in cache.items() if "flags" in each}
-        except (OSError, PostroomError, ValueError, TypeError, AttributeError):
-            return {}
+    def _read_cache(self) -> dict[Path, _Facts]:
+        """Its paths are absolute, and from before any move of the profile."""
+        directory, found = self._account.directory, {}
+        own = f"/{directory.parent.name}/{directory.name}/"
+        column = "onlineName" if self._account.type == "imap" else "folderName"
+        with contextlib.suppress(OSError, PostroomError, ValueError, TypeError, AttributeError):
+            for path, each in json.loads(self._profile.read_bytes("folderCache.json")).items():
+                if below := path.replace("\\", "/").partition(own)[2].removesuffix(".msf"):
+                    facts = _Facts(str(each.get(column, "")), int(each.get("flags", 0)))
+                    found[directory / below] = facts
+        return found
 
     def _saved_searches(self) -> set[str]:
         try:
