@@ -5,6 +5,16 @@
   const { cal } = ChromeUtils.importESModule("resource:///modules/calendar/calUtils.sys.mjs");
   const timers = ChromeUtils.importESModule("resource://gre/modules/Timer.sys.mjs");
 
+  const IGNORED_NEWS = [
+    "onStartBatch",
+    "onEndBatch",
+    "onAddItem",
+    "onModifyItem",
+    "onDeleteItem",
+    "onPropertyChanged",
+    "onPropertyDeleting",
+  ];
+
   // Any other kind of error reaches the caller as "An unexpected error occurred".
   const explained = (work) => async (args) => {
     try {
@@ -93,13 +103,15 @@
       return "Thunderbird is offline.";
     }
     const { promise, resolve } = Promise.withResolvers();
-    const observer = cal.createAdapter(Ci.calIObserver, {
+    const observer = {
+      QueryInterface: ChromeUtils.generateQI(["calIObserver"]),
+      ...Object.fromEntries(IGNORED_NEWS.map((name) => [name, () => {}])),
       onLoad() {
         const isWell = Components.isSuccessCode(calendar.getProperty("currentStatus") ?? Cr.NS_OK);
         resolve(isWell ? null : "Thunderbird could not read it from its server.");
       },
       onError: (_calendar, _code, message) => resolve(`Thunderbird said: ${message || "error"}`),
-    });
+    };
     const timer = timers.setTimeout(resolve, seconds * 1000, "Thunderbird did not finish in time.");
     calendar.addObserver(observer);
     try {

@@ -1,7 +1,6 @@
 """Making and changing a calendar record. Lines that were not asked about stay as they are."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from postroom.agenda.clocks import wall_of, write_wall
@@ -157,7 +156,8 @@ def _carry_over(series: Series, before: Component, master: Entry, wishes: Wishes
             entry.component.children = after.copy().children
     move_exceptions(series, master, keeps_rule=not wishes.recurrence)
     if wishes.recurrence or "recurrence" in wishes.clear or master.anchor != series.anchor:
-        _check_start(series.calendar)
+        if wishes.recurrence or _starts_on_its_rule(series):
+            _check_start(series.calendar)
         now = Series(series.calendar.serialized())
         slots = [(each, now.reader.of(each.component, "RECURRENCE-ID")) for each in overrides]
         _drop(series, [each for each, at in slots if at and not now.has_slot(now.slot(at))])
@@ -166,17 +166,21 @@ def _carry_over(series: Series, before: Component, master: Entry, wishes: Wishes
 def _check_start(calendar: Component) -> None:
     """Programs disagree on a series that starts off its rule (RFC 5545 3.8.5.3)."""
     series = Series(calendar.serialized())
-    if series.anchor and len(series.rules) == 1:
-        first = series.anchor.wall
-        try:
-            fits = first in expand(replace(series.rules[0], count=None), first, first, first)
-        except TooMuchWork:
-            fits = False
-        if not fits:
-            raise InvalidArgument(
-                f"The start, a {first:%A} at {first:%H:%M}, is not one of the rule's occurrences.",
-                hint="Give the first occurrence as start, or a recurrence that fits it.",
-            )
+    if series.anchor and not _starts_on_its_rule(series):
+        raise InvalidArgument(
+            f"The start, a {series.anchor.wall:%A at %H:%M}, is not one of the rule's occurrences.",
+            hint="Give the first occurrence as start, or a recurrence that fits it.",
+        )
+
+
+def _starts_on_its_rule(series: Series) -> bool:
+    if not (series.anchor and series.slots and series.slots.rules):
+        return True
+    first = series.anchor.wall
+    try:
+        return any(first in expand(rule, first, first, first) for rule in series.slots.rules)
+    except TooMuchWork:
+        return False
 
 
 def _drop(series: Series, entries: Sequence[Entry]) -> None:

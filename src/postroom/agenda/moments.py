@@ -58,6 +58,12 @@ class Moment(NamedTuple):
             return self.at(other.wall)
         return self.at(wall_of(other.instant, self.zone))
 
+    def slot_of(self, other: "Moment") -> datetime:
+        """Which occurrence `other` names, in a series that starts at this moment."""
+        if self.is_date and other.zone is UNIVERSAL:
+            other = other.moved(DAY // 2)  # Exchange writes the organizer's midnight in UTC
+        return self.like(other).wall
+
     @property
     def value(self) -> str:
         is_utc = self.zone is UNIVERSAL and not self.tzid

@@ -1,6 +1,5 @@
 """All that shares one UID, and its occurrences."""
 
-import heapq
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
@@ -9,16 +8,14 @@ from postroom.agenda.clocks import (
     DAY,
     EARLIEST,
     LATEST,
-    UNIVERSAL,
-    parse_duration,
-    parse_wall,
     seconds_of,
     wall_of,
 )
 from postroom.agenda.components import ENTRY_NAMES, parse_calendar
 from postroom.agenda.entries import Entry, Person, person_of
 from postroom.agenda.moments import Moment, MomentReader
-from postroom.agenda.recurrence import Rule, TooMuchWork, expand, parse_rule
+from postroom.agenda.recurrence import TooMuchWork
+from postroom.agenda.slots import Slots
 
 MOST_OCCURRENCES = 5000
 
@@ -67,11 +64,12 @@ class Series:
         self.anchor = self.master.anchor if self.master else None
         self.overrides = {self.slot(e.recurrence_id): e for e in self.entries if e.recurrence_id}
         self._namesakes = self._namesakes_among(masters)
-        self.rules, self._exclusion_rules = self._rules("RRULE"), self._rules("EXRULE")
-        self._added = {self.slot(start): end for start, end in self.dates("RDATE")}
-        excluded = [moment for moment, _ in self.dates("EXDATE")]
-        self._excluded = {self.slot(moment) for moment in excluded}
-        self._excluded_days = {moment.wall.date() for moment in excluded if moment.is_date}
+        self.slots: Slots | None = None
+        if self.master and self.anchor:
+            self.slots = Slots(self.master.component, self.anchor, self.reader)
+            for clause in self.slots.problems:
+                self._note(self.title, clause)
+        self._added = self.slots.added if self.slots else {}
         self.onward = sorted(slot for slot, e in self.overrides.items() if _holds_onward(e))
         self.is_damaged = bool(self.problems or self._namesakes)
         for tzid in self.reader.unknown_zones:
@@ -93,16 +91,13 @@ class Series:
 
     @property
     def repeats(self) -> bool:
-        return bool(self.rules or self._added)
+        return bool(self.slots and (self.slots.rules or self.slots.added))
 
     def slot(self, moment: Moment) -> datetime:
         """Names an occurrence: its original time, on the series' own clock."""
-        if not self.anchor:
-            return moment.wall if moment.is_date else wall_of(moment.instant)
-        if self.anchor.is_date and moment.zone is UNIVERSAL:
-            # Exchange writes the organizer's midnight in UTC.
-            moment = moment.moved(DAY // 2)
-        return self.anchor.like(moment).wall
+        if self.anchor:
+            return self.anchor.slot_of(moment)
+        return moment.wall if moment.is_date else wall_of(moment.instant)
 
     def between(self, start: int, end: int, most: int = MOST_OCCURRENCES) -> Expansion:
         """Those that touch the span, in no order."""
@@ -125,29 +120,16 @@ class Series:
         return self._occurrence(slot) if self.has_slot(slot) else None
 
     def has_slot(self, slot: datetime) -> bool:
-        try:
-            return self.repeats and slot in self._slots(slot, slot)
-        except TooMuchWork:
-            return False
+        return bool(self.slots and self.repeats and self.slots.has(slot))
 
     def bounds(self) -> tuple[int, int]:
         """No occurrence lies outside, wherever the owner is."""
         spans = [each.span or (EARLIEST, LATEST) for each in self._stated()]
-        if self.anchor and self.repeats:
-            slots = [seconds_of(slot) for slot in (self.anchor.wall, *self._added)]
-            slots += map(self._last_of, self.rules)
-            spans.append((min(slots) - self._reach(), max(slots) + self._reach()))
+        if self.slots and self.repeats:
+            first, last = map(seconds_of, self.slots.limits())
+            spans.append((first - self._reach(), last + self._reach()))
         spans = spans or [(EARLIEST, LATEST)]
         return min(s[0] for s in spans) - 2 * DAY, max(s[1] for s in spans) + 2 * DAY
-
-    def _last_of(self, rule: Rule) -> int:
-        if rule.count and rule.count <= MOST_OCCURRENCES and self.anchor:
-            first = self.anchor.wall
-            try:
-                return seconds_of(max(expand(rule, first, first, wall_of(LATEST)), default=first))
-            except TooMuchWork:
-                pass
-        return seconds_of(self._until(rule))
 
     def _stated(self) -> Iterator[Occurrence]:
         """Those that are written out."""
@@ -164,14 +146,14 @@ class Series:
         return Occurrence(entry, entry.start, entry.end, original)
 
     def _generated(self, start: int, end: int) -> Iterator[Occurrence]:
-        if not (self.anchor and self.repeats):
+        if not (self.anchor and self.slots and self.repeats):
             return
         offset_at, reach = self.anchor.zone.offset_at, self._reach()
         low = start - reach + min(offset_at(start - reach - DAY), offset_at(start + DAY))
         high = end + (reach if self.onward else 0) + max(map(offset_at, (end - DAY, end + DAY)))
         if self.anchor.is_date:
             low -= DAY
-        for slot in self._slots(wall_of(low), wall_of(high)):
+        for slot in self.slots.between(wall_of(low), wall_of(high)):
             if slot not in self.overrides and (each := self._occurrence(slot)).touches(start, end):
                 yield each
 
@@ -197,57 +179,8 @@ class Series:
             return Occurrence(entry, None, moment, original)
         return Occurrence(entry, moment, self._added.get(slot) or entry.end_from(moment), original)
 
-    def _slots(self, low: datetime, high: datetime) -> Iterator[datetime]:
-        assert self.anchor
-        first = self.anchor.wall
-        dated = sorted(slot for slot in {first, *self._added} if low <= slot <= high)
-        by_rule = [expand(r, first, low, min(high, self._until(r))) for r in self.rules]
-        unwanted = heapq.merge(
-            *(expand(r, first, low, min(high, self._until(r))) for r in self._exclusion_rules)
-        )
-        previous, next_unwanted = None, next(unwanted, None)
-        for slot in heapq.merge(dated, *by_rule):
-            if self.anchor.is_date:
-                slot = datetime.combine(slot.date(), first.time())
-            while next_unwanted and next_unwanted < slot:
-                next_unwanted = next(unwanted, None)
-            if slot not in (previous, next_unwanted) and not self._is_excluded(slot):
-                yield slot
-            previous = slot
-
     def _is_excluded(self, slot: datetime) -> bool:
-        return slot in self._excluded or slot.date() in self._excluded_days
-
-    def _until(self, rule: Rule) -> datetime:
-        if not (rule.until and self.anchor):
-            return wall_of(LATEST)
-        wall, _, is_utc = parse_wall(rule.until)
-        is_zoned = is_utc and not self.anchor.is_date
-        return wall_of(seconds_of(wall), self.anchor.zone) if is_zoned else wall
-
-    def _rules(self, name: str) -> list[Rule]:
-        rules = []
-        for line in self.master.component.all(name) if self.master and self.anchor else ():
-            try:
-                if line.value.strip():
-                    self._until(rule := parse_rule(line.value))
-                    rules.append(rule)
-            except ValueError as fault:
-                self._note(self.title, f"is not repeated as it should be: {fault}")
-        return rules
-
-    def dates(self, name: str) -> Iterator[tuple[Moment, Moment | None]]:
-        for line in self.master.component.all(name) if self.master and self.anchor else ():
-            for value in filter(str.strip, line.value.split(",")):
-                first, _, last = value.partition("/")
-                try:
-                    start = self.reader.read(line, first)
-                    if "P" in last.upper():
-                        yield start, start.after(*parse_duration(last))
-                    else:
-                        yield start, self.reader.read(line, last) if last else None
-                except ValueError as fault:
-                    self._note(self.title, f"has a bad {name}: {fault}")
+        return bool(self.slots and self.slots.excludes(slot))
 
     def _namesakes_among(self, masters: list[Entry]) -> list[Entry]:
         """Some programs give one UID to different events. An older SEQUENCE is only a draft."""

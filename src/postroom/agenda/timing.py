@@ -6,13 +6,12 @@ from postroom.agenda.clocks import DAY, seconds_of, wall_of
 from postroom.agenda.components import Component
 from postroom.agenda.entries import Entry
 from postroom.agenda.moments import Moment
-from postroom.agenda.recurrence import DAY_PARTS, parts_of
+from postroom.agenda.recurrence import DAY_PARTS, parse_rule, parts_of
 from postroom.agenda.series import Series
 from postroom.agenda.wishes import (
     Wishes,
     clock_named,
     read_time,
-    read_until,
     until_value,
     written_rule,
 )
@@ -79,10 +78,11 @@ def _checked_end(start: Moment, end: Moment, is_task: bool) -> Moment:
 def move_exceptions(series: Series, master: Entry, *, keeps_rule: bool) -> None:
     """`series` is as it was read, and `master` is its master with a new start."""
     old, new = series.anchor, master.anchor
-    if not (old and new and series.master) or old == new:
+    if not (old and new and series.slots) or old == new:
         return
     component = master.component
-    rules = [parts_of(line.value) for line in component.all("RRULE")]
+    lines = [line for line in component.all("RRULE") if line.value.strip()]
+    rules = [parts_of(line.value) for line in lines]
     shift = seconds_of(new.wall) - seconds_of(old.wall)
     if any(name in parts for parts in rules for name in DAY_PARTS):
         # The rule fixes the days, so only the time of day moves.
@@ -92,17 +92,17 @@ def move_exceptions(series: Series, master: Entry, *, keeps_rule: bool) -> None:
         return new.at(series.slot(moment)).moved(shift)
 
     for name in ("EXDATE", "RDATE"):
-        component.set(name, *(_dated(name, *each, moved) for each in series.dates(name)))
+        component.set(name, *(_dated(name, *each, moved) for each in series.slots.dates(name)))
     if keeps_rule:
-        for parts in rules:
+        for line, parts in zip(lines, rules, strict=True):
             if parts.get("UNTIL"):
-                last = new.at(read_until(parts["UNTIL"], old).wall).moved(shift)
-                parts["UNTIL"] = until_value(last)
+                last = series.slots.until(parse_rule(line.value))
+                parts["UNTIL"] = until_value(new.at(last).moved(shift))
         component.set("RRULE", *map(written_rule, rules))
     for entry in series.entries:
-        if entry.recurrence_id and (line := entry.component.first("RECURRENCE-ID")):
+        if entry.recurrence_id and (own := entry.component.first("RECURRENCE-ID")):
             slot = moved(entry.recurrence_id)
-            reach = {key: value for key, value in line.parameters.items() if key == "RANGE"}
+            reach = {key: value for key, value in own.parameters.items() if key == "RANGE"}
             entry.component.set("RECURRENCE-ID", slot.line("RECURRENCE-ID", **reach))
             if entry.start and entry.start.instant == entry.recurrence_id.instant:
                 is_alike = entry.start.is_date == slot.is_date

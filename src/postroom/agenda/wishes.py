@@ -117,7 +117,7 @@ def rule_line(text: str, first: Moment) -> str:
         if min(int(parts.get(name, "1")) for name in ("COUNT", "INTERVAL")) < 1:
             raise ValueError("COUNT and INTERVAL start at 1")
         if rule.until:
-            parts["UNTIL"] = until_value(last := read_until(rule.until, first))
+            parts["UNTIL"] = until_value(last := _read_until(rule.until, first))
             if last.wall < first.wall:
                 raise ValueError("it ends before the start")
     except ValueError as fault:
@@ -132,7 +132,7 @@ def written_rule(parts: dict[str, str]) -> str:
     return "RRULE:" + ";".join(f"{name}={value}" for name, value in parts.items())
 
 
-def read_until(text: str, first: Moment) -> Moment:
+def _read_until(text: str, first: Moment) -> Moment:
     """On the series' clock. A date includes its whole day."""
     wall, is_date, is_utc = parse_wall(text)
     if is_date and not first.is_date:

@@ -13,20 +13,24 @@ from postroom.agenda.editing import Editor
 from postroom.agenda.moments import Moment
 from postroom.agenda.series import Series
 from postroom.agenda.wishes import Invitee, Wishes, clock_named
+from postroom.app.desk import Desk
 from postroom.catalog.events import event_id
 from postroom.compose.addresses import parse_recipients
 from postroom.model.errors import Ambiguous, InvalidArgument, NotFound, Unsupported
 from postroom.model.records import Edit, Review, Store
+from postroom.outbox.record_parcels import change_of
 from postroom.tools.declaration import Call, Json
 from postroom.tools.event_search import EventSearch
 from postroom.tools.record_changes import change_records
 
 _MOST_MINUTES = 4 * 7 * 24 * 60
 _ROLES = {"": "", "required": "REQ-PARTICIPANT", "optional": "OPT-PARTICIPANT"}
-_HANDED_OVER = (
-    "It is open in Thunderbird, and nothing is saved until the owner saves it there."
-    " undo does not cover that."
-)
+_HANDED_OVER = {
+    "changed": 0,
+    "status": "handed_off",
+    "note": "It is open in Thunderbird, and nothing is saved until the owner saves it there."
+    " undo does not cover that.",
+}
 
 
 class Request(NamedTuple):
@@ -49,16 +53,13 @@ def change_event(call: Call, request: Request) -> Json:
     others = _others([before, after], editor.addresses)
     recipients = others if store.mails_attendees else ()
     result: Json = {"id": event_id(store, key) if edit.after else None, "calendar": store.name}
-    is_for_dialog = edit.after and not (recipients or request.recurrence_id)
-    if store.hand_over and (not store.writer or (request.review and is_for_dialog)):
-        if others:
-            # Thunderbird would offer to mail them, past the owner's limits on recipients.
-            store.writable()
-        elif edit.before and edit.before.text == edit.after:
-            return result | {"changed": 0, "note": "It was already so."}
-        else:
-            store.hand_over(edit)
-            return result | {"changed": 0, "status": "handed_off", "note": _HANDED_OVER}
+    # Thunderbird would offer to mail the others, past the owner's limits on recipients.
+    fits_dialog = edit.after and not (others or request.recurrence_id or request.action == "delete")
+    is_change = not edit.before or edit.before.text != edit.after
+    if store.hand_over and fits_dialog and is_change and (request.review or not store.writer):
+        store.hand_over(edit)
+        return (result if store.writer else {}) | _HANDED_OVER
+    store.writable()
     review = Review("The assistant asks you to look at this first.") if request.review else None
     if recipients:
         review = Review("The calendar's server may mail the other attendees.", "", recipients)
@@ -68,11 +69,12 @@ def change_event(call: Call, request: Request) -> Json:
     if not request.recurrence_id and after.entries and len(after.entries) < len(before.entries):
         lost = len(before.entries) - len(after.entries)
         notes.append(f"{lost} changed occurrence(s) no longer fit the rule and go with it.")
-    outcome = change_records(
-        call, store, [edit], _summary(request, after, before), review, request=request
-    )
+    summary = _summary(request, after, before)
+    outcome = change_records(call, store, [edit], summary, review, request=(request, edit.before))
     if outcome.get("repeated") and request.action == "create":
-        result["id"] = None  # the waiting item has the UID of the first call
+        # The item that is already in the outbox has the UID of the first call.
+        _, staged = change_of(Desk(call.room).get(outcome["operation"]).parcels[0])
+        result["id"] = event_id(store, staged.rewrites[0].key)
     return outcome | result | {"note": " ".join(filter(None, [outcome.get("note"), *notes]))}
 
 

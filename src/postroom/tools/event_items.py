@@ -48,7 +48,7 @@ def in_full(
         for each in entry.attendees
     ]
     rules = series.master.component.all("RRULE") if series.master else []
-    item = brief(event_id, occurrence, addresses) | {
+    item: Json = brief(event_id, occurrence, addresses) | {
         "kind": "task" if entry.is_task else "event",
         "uid": _shown(text("UID")),
         "timezone": _shown(entry.anchor.tzid, 100) if entry.anchor else None,
