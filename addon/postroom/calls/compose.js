@@ -9,7 +9,7 @@ const KEEP_MS = 30 * 86_400_000;
 const VERDICT_MS = 30_000;
 const MOST_ORIGINALS = 20;
 
-// By name: {fate, at, tab, saved, goneAt}. They outlive a restart; the windows do not.
+// By name: {fate, at, tab, saved, tried, goneAt}. They outlive a restart; the windows do not.
 const records = new Map();
 
 function note(name, change) {
@@ -17,6 +17,9 @@ function note(name, change) {
   records.set(name, record);
   return storage.local.set({ [PREFIX + name]: record });
 }
+
+// An attempt that failed may still have been delivered.
+const onceClosed = ({ tried, saved }) => (tried ? "unknown" : saved ? "saved" : "closed");
 
 const restored = (async () => {
   // If only the add-on was restarted, a window may live on unwatched.
@@ -34,7 +37,7 @@ const restored = (async () => {
     if (record.fate === "sending" || (record.fate === "open" && maySurvive)) {
       await note(name, { fate: "unknown" });
     } else if (tab && record.fate === "open") {
-      await note(name, { fate: record.saved ? "saved" : "closed" });
+      await note(name, { fate: onceClosed(record) });
     }
   }
 })();
@@ -43,6 +46,10 @@ function fateOf(name) {
   const { fate = "absent", goneAt } = records.get(name) ?? {};
   return fate === "sending" && goneAt < Date.now() - VERDICT_MS ? "unknown" : fate;
 }
+
+// Until its error is dismissed, Thunderbird holds back all other mail.
+const isStuck = ({ fate, goneAt, at }) =>
+  fate === "sending" && !goneAt && at < Date.now() - VERDICT_MS;
 
 function follow(event, changeFor) {
   event.addListener(async (tab, info) => {
@@ -53,16 +60,25 @@ function follow(event, changeFor) {
   });
 }
 
+// By tab. Given any earlier, a word like "attached" makes Thunderbird stop and ask the owner.
+const lastWords = new Map();
+compose.onBeforeSend.addListener(({ id }) => {
+  const details = lastWords.get(id);
+  return lastWords.delete(id) ? { details } : undefined;
+});
+
 follow(compose.onBeforeSend, () => ({ fate: "sending" }));
 follow(compose.onAfterSave, () => ({ saved: true }));
-follow(compose.onAfterSend, ({ goneAt }, { error, mode }) => {
-  if (error) {
-    return { fate: goneAt ? "unknown" : "open" };
+// Thunderbird can report success for mail that the server refused, but then with no Message-ID.
+follow(compose.onAfterSend, ({ goneAt }, { error, mode, headerMessageId }) => {
+  if (error || (mode === "sendNow" && !headerMessageId)) {
+    const reachedServer = !error?.startsWith("Send aborted");
+    return { fate: goneAt ? "unknown" : "open", ...(reachedServer && { tried: true }) };
   }
   return { fate: mode === "sendNow" ? "sent" : "queued" };
 });
-follow(tabs.onRemoved, ({ fate, saved }) =>
-  fate === "open" ? { fate: saved ? "saved" : "closed" } : { goneAt: Date.now() },
+follow(tabs.onRemoved, (record) =>
+  record.fate === "open" ? { fate: onceClosed(record) } : { goneAt: Date.now() },
 );
 
 // Thunderbird can mix up windows that open at the same time, such as two forwards of one mail.
@@ -86,7 +102,7 @@ async function close(name) {
     if (fateOf(name) === "open") {
       await windows.remove((await tabs.get(tab)).windowId);
       if (fateOf(name) === "open") {
-        await note(name, { fate: saved ? "saved" : "closed" });
+        await note(name, { fate: onceClosed({ saved, ...records.get(name) }) });
       }
     }
   }
@@ -102,7 +118,7 @@ function begin(original, forwards, start) {
     : compose.beginReply(original, "replyToSender", start);
 }
 
-async function fill(tab, { details, text, html, above, files }) {
+async function fill(tab, { details, text, html, above, files }, unseen) {
   // A forward brings its own, and among them links to files on disk or on the web.
   for (const { id } of await compose.listAttachments(tab)) {
     await compose.removeAttachment(tab, id);
@@ -112,9 +128,14 @@ async function fill(tab, { details, text, html, above, files }) {
     await compose.addAttachment(tab, { file: new File([bytes], name, { type }), name });
   }
   const own = above ? (await compose.getComposeDetails(tab)).plainTextBody : "";
-  const plainTextBody = [text, own.replace(/^\n+/, "")].filter(Boolean).join("\n\n");
+  const below = own.replace(/^\n+/, "").replace(/\n{3,}(?=-- \n)/, "\n\n");
+  const plainTextBody = below ? `${text.trimEnd()}\n\n${below}` : text;
   const body = html ? { body: html, deliveryFormat: "both" } : { plainTextBody };
-  await compose.setComposeDetails(tab, { ...details, ...body, isModified: false });
+  if (unseen) {
+    lastWords.set(tab, { subject: details.subject, ...body });
+  }
+  const words = unseen ? { subject: "" } : body;
+  await compose.setComposeDetails(tab, { ...details, ...words, isModified: false });
 }
 
 define("compose.originals", async ({ messageId, withHeaders }) => {
@@ -139,19 +160,27 @@ define("compose.decrypt", async (original) =>
   btoa(await messages.getRaw(await checked(original), { decrypt: true })),
 );
 
-// With `again`, it takes the place of an earlier window that is not known to have sent.
-define("compose.open", ({ name, again, original, forwards, identityId, ...contents }) =>
+// One that is to go `unseen` takes the place of an earlier one that is not known to have sent.
+define("compose.open", ({ name, unseen, original, forwards, identityId, ...contents }) =>
   inTurn(async () => {
-    const earlier = again ? await close(name) : fateOf(name);
-    if (again ? ["sending", "sent", "queued"].includes(earlier) : earlier !== "absent") {
+    const earlier = unseen ? await close(name) : fateOf(name);
+    if (unseen ? ["sending", "sent", "queued"].includes(earlier) : earlier !== "absent") {
       return { fate: earlier };
+    }
+    if (unseen && [...records.values()].some(isStuck)) {
+      throw new Refusal(
+        "connection_failed",
+        "Thunderbird is stuck on an earlier mail, so this one was not sent.",
+        "The owner can answer or close that window.",
+      );
     }
     const start = { identityId, isPlainText: !contents.html };
     const tab = await begin(original && (await checked(original)), forwards, start);
     records.delete(name);
     await note(name, { fate: "open", tab: tab.id });
     try {
-      await fill(tab.id, contents);
+      await windows.update(tab.windowId, { titlePreface: "postroom: " });
+      await fill(tab.id, contents, unseen);
     } catch (fault) {
       await windows.remove(tab.windowId);
       throw fault;
@@ -172,7 +201,10 @@ define("compose.send", async ({ name }) => {
     return { began: true, fate: fateOf(name) };
   }
   try {
-    await compose.sendMessage(records.get(name).tab, { mode: "sendNow" });
+    const sent = await compose.sendMessage(records.get(name).tab, { mode: "sendNow" });
+    if (!sent.headerMessageId) {
+      throw new Error("The server did not take it");
+    }
   } catch ({ message }) {
     return { began: !message.includes("not ready"), fate: fateOf(name), error: message };
   }

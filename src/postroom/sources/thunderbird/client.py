@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from postroom.sources.thunderbird.live.composing import Composing
 
 _ASK_SECONDS = 10
+_WARNING_SIZE = 20 * 2**20  # Thunderbird's default
 _UNTHREADED = "Thunderbird will not thread it as a reply."
 
 
@@ -53,11 +54,18 @@ class ThunderbirdClient:
 
         letter, _ = self._read(parcel)
         check_letter(letter)
-        if not in_window and not letter.subject.strip():
-            raise Unsupported(
-                "Thunderbird sends no mail without a subject unless the owner confirms it.",
-                hint="Give a subject.",
-            )
+        prefs = self._profile.prefs
+        largest = prefs.get("mailnews.message_warning_size", _WARNING_SIZE)
+        for what, would_ask in (
+            ("a missing subject", not letter.subject.strip()),
+            ("a mail of this size", isinstance(largest, int) and 0 < largest < len(parcel.raw)),
+            ("the spelling of every mail", prefs.get("mail.SpellCheckBeforeSend")),
+        ):
+            if would_ask and not in_window:
+                raise Unsupported(
+                    f"Thunderbird asks the owner about {what}, so it cannot send this by itself.",
+                    hint="save_draft leaves it for the owner to send.",
+                )
 
     def show(self, window: str, parcel: Parcel, wording: Wording | None) -> str:
         is_threaded = self._composing.show(window, *self._read(parcel), wording)

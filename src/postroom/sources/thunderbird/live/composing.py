@@ -18,7 +18,6 @@ from postroom.model.errors import (
     PostroomError,
     ProtocolError,
     Stale,
-    describe,
 )
 from postroom.model.message import Headers
 from postroom.model.sending import Uncertain
@@ -26,7 +25,7 @@ from postroom.sources.thunderbird import letters
 from postroom.sources.thunderbird.live.link import Link, NotConnected
 
 _OPEN_SECONDS = 120
-_SEND_SECONDS = 120
+_SEND_SECONDS = 45
 _SLOWEST_BYTES_A_SECOND = 50_000
 
 Json = dict[str, Any]
@@ -58,7 +57,7 @@ class Composing:
         """The text goes as it is. Raises as `Sender.send`."""
         # Every attempt at one mail has the same name, so it finds what an earlier one left.
         window = f"for {letter.message_id}"
-        contents = _contents(letter, identity) | {"again": True}
+        contents = _contents(letter, identity) | {"unseen": True}
         try:
             opened = self._open(window, self._parent(letter), contents)
             if "recipients" in opened:
@@ -88,7 +87,7 @@ class Composing:
         except NotConnected:
             raise
         except PostroomError as fault:
-            message = f"{describe(fault)}. It may be asking the owner something."
+            message = "Thunderbird has not said how it went. Its window may show an error."
             raise Uncertain(message) from fault
         if not answer["began"]:
             raise ConnectionFailed("Thunderbird would not send. It may be working offline.")
