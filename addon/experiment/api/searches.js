@@ -50,7 +50,13 @@
       if (folder.hasSubFolders || holdsMail(folder)) {
         throw new Error("The saved search has folders or mail in its place");
       }
+      // A summary that stays behind would come back as an empty folder.
+      const summary = folder.summaryFile;
       parent.propagateDelete(folder, true);
+      folder.ForceDBClosed();
+      if (summary.exists()) {
+        summary.remove(false);
+      }
     } else {
       const [, scope, terms, online] = /^scope=(.*)\nterms=(.*)\nsearchOnline=(.*)\n$/.exec(text);
       const searched = scope.split("|").map((uri) => MailServices.folderLookup.getFolderForURL(uri));

@@ -146,7 +146,9 @@ class Planner:
 
 
 def _batch_order(step: Step) -> tuple[object, ...]:
-    return step.spot[:2], step.to[:2], len(step.spot.locator), step.spot.locator
+    # Rules can both copy and move a message, and then the copy must come first.
+    locator = step.spot.locator
+    return step.kind == Kind.MOVE, step.spot[:2], step.to[:2], len(locator), locator
 
 
 def _spots(subject: Subject, placements: Iterable[Placement]) -> list[Spot]:

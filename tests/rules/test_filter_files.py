@@ -1,0 +1,159 @@
+"""Thunderbird's filters and saved searches, read from a profile."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from postroom.model.errors import Unsupported
+from postroom.model.query import Compared, How
+from postroom.model.rules import Actions, PlainVocabulary, Rule
+from postroom.rules.thunderbird.filters import Filters
+from tests.support.environment import SAMPLES, needs_samples
+from tests.support.mail import mail
+from tests.support.room import Refused, opened
+from tests.support.thunderbird_files import ProfileFiles
+
+DIALECT = Filters(PlainVocabulary("a"))
+WORK = "imap://ada@imap.example.org"
+FILTERS = f"""version="9"
+logging="no"
+name="Grüße"
+enabled="no"
+type="80"
+action="Copy to folder"
+actionValue="mailbox://nobody@Local%20Folders/Keep"
+action="AddTag"
+actionValue="$label2"
+action="Ignore thread"
+condition="OR (to or cc,is,bo@example.org) OR (status,isn't,read)"
+name="Broken"
+enabled="yes"
+what is this
+condition="AND (subject,contains,x)"
+name="Clinic letters"
+enabled="yes"
+type="17"
+action="Move to folder"
+actionValue="{WORK}/Clinic"
+condition="AND (subject,begins with,Dr)"
+"""
+
+
+@pytest.fixture
+def files(tmp_path):
+    files = ProfileFiles(tmp_path / "profile")
+    (files.path / "ImapMail/work/msgFilterRules.dat").write_text(FILTERS, "utf-8")
+    return files
+
+
+@needs_samples
+def test_the_samples_read_right_and_survive_edits():
+    expected = json.loads((SAMPLES / "thunderbird/expected.json").read_text("utf-8"))
+    samples = {name: each["rules"] for name, each in expected.items() if "rules" in each}
+    assert samples
+    for name, wanted in samples.items():
+        text = (SAMPLES / "thunderbird" / name).read_text("utf-8")
+        rules = DIALECT.read(text)
+        for index, (rule, truth) in enumerate(zip(rules, wanted, strict=True)):
+            joint = " AND " if truth["match"] == "all" else " OR "
+            wording = joint.join(" ".join(term).strip() for term in truth["terms"])
+            assert (rule.name, rule.enabled) == (truth["name"], truth["enabled"])
+            assert rule.wording.lower() == wording.lower()
+            moves = [a["value"] for a in truth["actions"] if a["action"] == "Move to folder"]
+            assert moves == ([rule.actions.move_to.folder] if rule.actions.move_to else [])
+            assert DIALECT.put(text, index, rule) == text
+
+
+@needs_samples
+def test_the_fixture_profile():
+    with opened(mail=[SAMPLES.parent / "thunderbird/profile"]) as tools:
+        [rule] = tools.list_rules()["items"]
+        assert rule["query"] == 'subject:"receipt (paid)" from:example.org*'
+        assert (rule["move_to"], rule["add_tags"]) == ("Projects", ["Important"])
+        assert (
+            sorted(tools.subjects("saved:invoices")) == ["Invoice 42"] * 2 + ["Re: Invoice 42"] * 2
+        )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")]
+)
+def test_one_bad_filter_hides_no_other(files, encoding, newline):
+    path = files.path / "ImapMail/work/msgFilterRules.dat"
+    path.write_text(FILTERS.rstrip(), encoding, newline=newline)
+    with opened(mail=[files.path]) as tools:
+        first, broken, last = tools.list_rules(account="work")["items"]
+        with pytest.raises(Refused, match="add-ons"):
+            tools.manage_rule(action="delete", name="Broken")
+    assert first == {
+        "account": "work",
+        "name": "Grüße",
+        "position": 1,
+        "disabled": True,
+        "query": "to:bo@example.org OR cc:bo@example.org OR is:unread",
+        "copy_to": ["Local Folders:Keep"],
+        "add_tags": ["Work"],
+        "other_actions": ["Ignore thread"],
+        "runs_on": ["manual runs", "sent mail"],
+    }
+    assert "cannot be read" in broken["problem"]
+    assert (last["condition"], last["move_to"]) == ("subject begins with Dr", "Clinic")
+
+
+def save_searches(files, **searches):
+    blocks = [
+        f"uri={WORK}/{name}\nscope={'|'.join(f'{WORK}/{f}' for f in scope)}\nterms={terms}\n"
+        for name, (scope, terms) in searches.items()
+    ]
+    (files.path / "virtualFolders.dat").write_text("version=1\n" + "".join(blocks))
+
+
+def test_saved_searches_compare_letters_or_say_why_they_cannot(files):
+    inbox = files.imap()
+    inbox.add(mail("Prepaid", x_spam="yes"))
+    inbox.add(mail("Paid", to="Bo <bo@example.org>"))
+    inbox.add(mail("Unpaid"), flags=0, store=False)
+    files.imap("Other").add(mail("Paid elsewhere"))
+    save_searches(
+        files,
+        Paid=(["INBOX"], "AND (subject,contains,paid) AND (to,isn't,bo)"),
+        Spam=(["INBOX"], 'AND ("x-spam",is,YES)'),
+        Text=(["INBOX"], "AND (body,doesn't contain,zebra)"),
+        Known=(["INBOX"], "AND (from,is in ab,jsaddrbook://abook.sqlite)"),
+    )
+    with opened(mail=[files.path]) as tools:
+        assert tools.subjects("saved:paid") == ["Unpaid", "Prepaid"]
+        assert tools.subjects("-saved:paid") == ["Paid elsewhere", "Paid"]
+        assert "Prepaid" in tools.subjects("saved:spam")
+        by_text = tools.search_mail(query="saved:text")
+        assert by_text["total"] == 2
+        assert "1 messages are left out" in by_text["incomplete"]
+        with pytest.raises(Refused, match="from is in ab"):
+            tools.search_mail(query="saved:known")
+
+
+def test_nothing_names_a_hidden_folder(files):
+    files.imap().add(mail("Open"))
+    files.imap("Clinic").add(mail("Results"))
+    save_searches(files, Both=(["INBOX", "Clinic"], "ALL"), Doctor=(["Clinic"], "ALL"))
+    config = f'[accounts.tb]\npath = {json.dumps(str(files.path))}\nhidden_folders = ["Clinic"]'
+    with opened(config) as tools:
+        shown = json.dumps([tools.list_rules(), tools.list_accounts()])
+        assert tools.subjects("saved:both") == ["Open"]
+    assert '"name": "#3", "position": 3, "hidden": true' in shown
+    assert "Clinic" not in shown
+    assert "Doctor" not in shown
+
+
+@settings(max_examples=150)
+@given(st.text('a ,()"\\\n=OR', min_size=1, max_size=12))
+def test_text_stays_text(text):
+    rule = Rule(text, Compared("subject", How.CONTAINS, text), Actions(add_tags=(text,)))
+    if "\\" in text or "\n" in text:
+        with pytest.raises(Unsupported):
+            DIALECT.put("", 0, rule)
+    else:
+        [read] = DIALECT.read(DIALECT.put("", 0, rule))
+        assert read[:3] == rule[:3]
