@@ -186,6 +186,18 @@ def test_postrooms_own_files_are_never_attached(maildir, private_home, save):
             save(attachments=str(path))
 
 
+def test_a_mailbox_given_on_the_command_line_is_never_attached(maildir, tmp_path):
+    maildir.deliver("INBOX", mail(subject="Private"))
+    [stored] = [path for path in tmp_path.rglob("*") if path.parent.name in ("cur", "new")]
+    root = stored.parent.parent
+    config = f"attachment_dirs = ['{tmp_path}']\n[accounts.mail]\nemail = 'ada@example.org'"
+    with (
+        opened(config, mail=[root]) as tools,
+        pytest.raises(Refused, match="postroom's own"),
+    ):
+        tools.save_draft(body="x", attachments=str(stored))
+
+
 def test_limits_name_their_settings(maildir, save):
     write_config(maildir.config + "max_attachments = 1\nmax_message_mb = 1")
     with pytest.raises(Refused, match=r"accounts\.work\.max_attachments = 1"):

@@ -10,7 +10,7 @@ from typing import Self
 
 from postroom.app.account import Account
 from postroom.app.discovery import find_accounts
-from postroom.app.shelves import Holder, find_shelves
+from postroom.app.shelves import Holder, find_shelves, profiles_of
 from postroom.app.stores import Stores
 from postroom.config.loading import is_blank, parse_settings, read_config
 from postroom.config.places import find_places
@@ -85,6 +85,13 @@ class Postroom:
         everyone = [*holders, *(Holder(*each) for each in found.hidden)]
         shelves = find_shelves(settings, everyone, self.places, self.state)
         self.stores = Stores(shelves, settings, holders)
+        # Never attached. Mailboxes' files would give away hidden folders, or passwords.
+        self.private_paths = [
+            *(self.places.config_file, self.places.state_dir, self.places.cache_dir),
+            *self._mail_paths,
+            *(each.path for each in settings.accounts if each.path),
+            *profiles_of(everyone),
+        ]
         self._config_bytes = data
         dropped = [account for account in before if account not in self.accounts]
         for account in dropped:

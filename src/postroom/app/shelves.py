@@ -37,6 +37,10 @@ def find_shelves(
     return [*profiles, OwnedShelf(built_in)]
 
 
+def profiles_of(holders: Sequence[Holder]) -> set[Path]:
+    return {_reader(each).profile.path for each in holders if each.source.kind == "thunderbird"}
+
+
 def _built_in_book(state: Database, _: StoreKind) -> list[Store]:
     from postroom.state.contacts import built_in_book
 

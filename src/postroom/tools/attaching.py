@@ -63,7 +63,7 @@ def _file(
         raise InvalidArgument("Give exactly one of path, id (with part) and base64.")
     if "path" in given:
         most = account.settings.max_message_mb << 20
-        content = read_file(given["path"], room.settings.attachment_dirs, _private(room), most)
+        content = read_file(given["path"], room.settings.attachment_dirs, room.private_paths, most)
         file = File(Path(given["path"]).name, "", content)
     elif "id" in given:
         file = _from_mail(originals, given["id"], given.get("part", "").strip())
@@ -72,14 +72,6 @@ def _file(
     else:
         raise InvalidArgument("base64 needs a name.")
     return _labelled(file, given.get("name", file.name), given.get("type", file.type))
-
-
-def _private(room: Postroom) -> list[Path]:
-    """Mailboxes too, since their files would give away hidden folders."""
-    sections = [*room.settings.accounts, *(each.settings for each in room.accounts)]
-    places = room.places
-    mailboxes = [each.path for each in sections if each.path]
-    return [places.config_file, places.state_dir, places.cache_dir, *mailboxes]
 
 
 def _from_mail(originals: Originals, name: str, number: str) -> File:
