@@ -20,15 +20,19 @@ def test_every_sample_gives_the_expected_occurrences():
     calendars = [MemoryCalendar(decode((SAMPLES / name).read_bytes()), name) for name in expected]
     with local_zone("UTC"), opened_on(*calendars) as tools:
         for name, truth in expected.items():
-            window = truth["window"] or {"start": "2000-01-01", "end": "2026-01-01"}
-            assert "incomplete" not in tools.list_events(calendar=name, limit=1, **window), name
+            window = truth["window"] or {"start": "2000-01-01", "end": "2025-01-01"}
+            page = tools.list_events(calendar=name, limit=500, **window)
+            assert "incomplete" not in page, name
+            if not truth["window"]:  # parsers disagree on it
+                assert page["items"], name
+                continue
+            items = page["items"]
+            if "next_cursor" in page:
+                items = tools.walk("list_events", calendar=name, limit=500, **window)
             found = Counter(
                 (item["start"].replace("+00:00", "Z"), item.get("title", ""))
-                for item in tools.walk("list_events", calendar=name, limit=500, **window)
+                for item in items
                 if item["start"][:10] >= window["start"][:10]
             )
-            if truth["window"]:
-                assert not counted(truth["occurrences"]) - found, name
-                assert not found - counted(truth["occurrences"] + truth["disputed"]), name
-            else:
-                assert found, name
+            assert not counted(truth["occurrences"]) - found, name
+            assert not found - counted(truth["occurrences"] + truth["disputed"]), name

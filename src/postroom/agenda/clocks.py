@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Protocol
@@ -27,11 +28,13 @@ class KnownZone:
     rules: tzinfo | None  # None for the local zone, whatever it is at the time
 
     def offset_at(self, instant: int) -> int:
-        try:
-            offset = wall_of(instant).replace(tzinfo=UTC).astimezone(self.rules).utcoffset()
-        except (OverflowError, OSError, ValueError):
-            return self.offset_at(2 * DAY)  # Windows knows no local time before 1970
-        return (offset or timedelta()) // _SECOND
+        if self.rules is None:
+            try:
+                return time.localtime(instant).tm_gmtoff
+            except (OverflowError, OSError, ValueError):
+                return -time.timezone  # Windows knows no local time before 1970
+        wall = wall_of(instant).replace(tzinfo=self.rules)
+        return (self.rules.fromutc(wall).utcoffset() or timedelta()) // _SECOND
 
 
 LOCAL = KnownZone(None)
@@ -44,7 +47,7 @@ def seconds_of(wall: datetime) -> int:
 
 def wall_of(instant: int, zone: Zone | None = None) -> datetime:
     seconds = instant + (zone.offset_at(instant) if zone else 0)
-    return _EPOCH + timedelta(seconds=min(max(seconds, EARLIEST), LATEST))
+    return _EPOCH + _SECOND * min(max(seconds, EARLIEST), LATEST)
 
 
 def instant_of(wall: datetime, zone: Zone) -> int:
