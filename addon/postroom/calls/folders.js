@@ -32,3 +32,26 @@ define("folders.delete", async ({ folder }) => {
   }
   await messenger.folders.delete(folder);
 });
+
+// Showing a folder is an ordinary add-on's only way to have its mail listed.
+define("folders.visit", async ({ folder, count, seconds }) => {
+  const isListed = async () =>
+    (await messenger.folders.getFolderInfo(folder)).totalMessageCount >= count;
+  const deadline = Date.now() + seconds * 1000;
+  const tab = await messenger.mailTabs.create({ displayedFolderId: folder });
+  try {
+    while (!(await isListed()) && Date.now() < deadline) {
+      await new Promise((resolve) => setTimeout(resolve, 50));
+    }
+  } finally {
+    await messenger.tabs.remove(tab.id);
+  }
+  // Setting a flag saves the summary file.
+  const page = await messenger.messages.list(folder);
+  if (page.id) {
+    await messenger.messages.abortList(page.id);
+  }
+  for (const { id, flagged } of page.messages.slice(0, 1)) {
+    await messenger.messages.update(id, { flagged });
+  }
+});

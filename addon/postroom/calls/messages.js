@@ -76,6 +76,13 @@ define("messages.mark", async ({ folder, copies, flags, addTags, removeTags }) =
   }
 });
 
+// Thunderbird can keep new rows in memory for minutes, but saves them when a flag is set.
+define("messages.save", async ({ folder, copies }) => {
+  for (const { id, flagged } of await checked(folder, copies)) {
+    await messenger.messages.update(id, { flagged });
+  }
+});
+
 define("messages.move", async ({ folder, copies, to }) =>
   messenger.messages.move(await idsOf(folder, copies), to),
 );

@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -70,7 +71,7 @@ class Copies:
         if not asked:
             return Located(folder_id, [])
         labels = {row.label for row in asked}
-        shown = grouped(self._find(folder_id, labels), lambda message: message.label)
+        shown = grouped(self.find(folder_id, labels), lambda message: message.label)
         message_ids = {label.message_id for label in labels}
         namesakes = (row for row in rows.values() if row.copy.message_id in message_ids)
         listed = grouped(namesakes, lambda row: row.label)
@@ -87,7 +88,7 @@ class Copies:
             raw = self.link.call("messages.raw", SLOW_SECONDS, folder=folder_id, copies=copies)
             yield _OWN_LINES.sub(b"", binascii.a2b_base64(raw))
 
-    def _find(self, folder_id: str, labels: set[Label]) -> list[Shown]:
+    def find(self, folder_id: str, labels: set[Label]) -> list[Shown]:
         dates = [label.date for label in labels]
         found = self.link.call(
             "messages.find",
@@ -105,14 +106,14 @@ class Copies:
         if len(rows) == len(shown) == 1:
             return {rows[0].locator: shown[0]}
         stored = self.disk.read(folder, rows, Extent.WHOLE)
-        theirs = [_digest(raw) for raw in self.download(folder_id, shown)]
-        # Mail that is not on disk is known by its size, unless two of that size differ.
-        by_size = grouped(zip(shown, theirs, strict=True), lambda pair: pair[0].size)
-        sized = {size: {digest for _, digest in pairs} for size, pairs in by_size.items()}
-        sole = {size: digests.pop() for size, digests in sized.items() if len(digests) == 1}
-        ours = [
-            _digest(stored[r.locator]) if r.locator in stored else sole.get(r.size) for r in rows
-        ]
+        digests = {locator: _digest(raw) for locator, raw in stored.items()}
+        live = [_digest(raw) for raw in self.download(folder_id, shown)] if stored else []
+        # Mail that is not on disk is known by its size, as is a copy of it that is on disk.
+        counts = Counter(digests.values())
+        sizes = {d: m.size for d, m in zip(live, shown, strict=False) if live.count(d) > counts[d]}
+        ours = [digests.get(row.locator, row.size) for row in rows]
+        ours = [sizes.get(each, each) if isinstance(each, bytes) else each for each in ours]
+        theirs = [sizes.get(digest, digest) for digest in live] or [m.size for m in shown]
         mask = sum(LIVE_FLAGS.values())
         pairs = pair_twins(
             [Twin(r.locator, c, r.entry.flags & mask) for r, c in zip(rows, ours, strict=True)],

@@ -2,8 +2,9 @@
 
 import binascii
 import re
+import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from postroom.model.errors import InvalidArgument, NotFound, Unsupported
 from postroom.model.message import Extent
@@ -14,11 +15,14 @@ from postroom.sources.thunderbird.live.copies import (
     Copy,
     Located,
 )
+from postroom.sources.thunderbird.live.twins import Label
 from postroom.sources.thunderbird.live.waiting import wait_until
 from postroom.sources.thunderbird.live.writer_folders import PATIENCE, FolderChanges
 from postroom.sources.thunderbird.live.writer_tags import Tags
 
 _GMAIL = re.compile(r"(?:.*\.)?(?:gmail|googlemail)\.com", re.IGNORECASE)
+_UNAIDED_SECONDS = 0.3
+_SECONDS_EACH = 0.05
 _SETTABLE = sum(LIVE_FLAGS.values())
 
 
@@ -99,7 +103,7 @@ class ThunderbirdWriter(FolderChanges):
             flags={name: bool(marks.flags & flag) for name, flag in LIVE_FLAGS.items()},
             tags=Tags(self._link, self._disk.profile).ensure(marks.tags),
         )
-        self._await_arrival(folder, after, [added["messageId"]])
+        self._await_arrival(folder, after, [Label(added["messageId"], added["date"])])
 
     def remove(self, folder: str, epoch: str, locators: Sequence[str], *, for_good: bool) -> None:
         self._act("messages.erase", self._copies.locate(folder, epoch, locators))
@@ -122,17 +126,24 @@ class ThunderbirdWriter(FolderChanges):
     def _transfer(self, call: str, located: Located, to: str) -> None:
         folder_id, after = self._copies.folder_id(to), self._highest_key(to)
         self._act(call, located, to=folder_id)
-        self._await_arrival(to, after, [copy.row.copy.message_id for copy in located.copies])
+        self._await_arrival(to, after, [copy.row.label for copy in located.copies])
 
-    def _await_arrival(self, folder: str, after: int, message_ids: Iterable[str]) -> None:
+    def _await_arrival(self, folder: str, after: int, labels: Sequence[Label]) -> None:
         """A new copy's key can be had only from the summary file."""
-        awaited = Counter(map(_portable, message_ids))
+        awaited = Counter(_portable(label.message_id) for label in labels)
+        folder_id, began = self._copies.folder_id(folder), time.monotonic()
 
         def have_arrived() -> bool:
-            rows = self._disk.rows(folder).values()
-            return awaited <= Counter(_portable(r.copy.message_id) for r in rows if r.key > after)
+            rows = [row for row in self._disk.rows(folder).values() if row.key > after]
+            if awaited <= Counter(_portable(row.copy.message_id) for row in rows):
+                return True
+            if time.monotonic() - began > _UNAIDED_SECONDS:
+                newest = self._copies.find(folder_id, {labels[-1]})[-1:]
+                copies = [message.to_json() for message in newest]
+                self._link.call("messages.save", folder=folder_id, copies=copies)
+            return False
 
-        wait_until(have_arrived, PATIENCE)
+        wait_until(have_arrived, PATIENCE + len(labels) * _SECONDS_EACH)
 
     def _await_departure(self, folder: str, epoch: str, locators: Sequence[str]) -> None:
         wait_until(lambda: not self._copies.locate(folder, epoch, locators).copies, PATIENCE)

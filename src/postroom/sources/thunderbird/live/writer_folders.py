@@ -45,15 +45,18 @@ class FolderChanges:
         if new_name in self._copies.places():
             raise InvalidArgument(f"Thunderbird already has a folder or a search {new_name}.")
         self._ensure(new_name.rpartition("/")[0])
+        below = [each.name for each in self.folders() if (each.name + "/").startswith(name + "/")]
+        counts = {new_name + each.removeprefix(name): self._count(each) for each in below}
         self._relocate(name, new_name)
+        for each, count in counts.items():
+            self._relist(each, count)
         wait_until(lambda: self._is_on_disk(new_name) and not self._is_on_disk(name), PATIENCE)
 
     def delete_folder(self, name: str) -> None:
         # A server may hold mail that Thunderbird has not seen, and the Trash keeps that.
-        is_current = self._disk.account.is_local or self._refresh()
+        is_current = self._disk.account.is_local or self._refresh(name)
         places = self._copies.places()
-        has_mail = self._link.call("folders.count", folder=self._copies.folder_id(name))
-        if has_mail or any(each.startswith(name + "/") for each in places):
+        if self._count(name) or any(each.startswith(name + "/") for each in places):
             raise NotEmpty(f"{name} is not empty.")
         trash = next((each for each, place in places.items() if place.is_trash), None)
         if trash is None:
@@ -82,14 +85,26 @@ class FolderChanges:
                 hint="The owner can, under File > Subscribe.",
             )
 
-    def _refresh(self) -> bool:
+    def _count(self, name: str) -> int:
+        return int(self._link.call("folders.count", folder=self._copies.folder_id(name)))
+
+    def _relist(self, name: str, count: int) -> None:
+        """Thunderbird forgets what a renamed IMAP folder holds, until it is next opened."""
+        if not count or self._disk.account.is_local:
+            return
+        wait_until(lambda: name in self._copies.places(), PATIENCE)
+        if not self._refresh(name):
+            folder_id = self._copies.folder_id(name)
+            self._link.call("folders.visit", folder=folder_id, count=count, seconds=PATIENCE)
+
+    def _refresh(self, name: str) -> bool:
         """Have Thunderbird look at the server. Only the Experiment can ask for that."""
         if self._disk.account.type != "imap" or not self._experiment.is_installed:
             return False
-        with contextlib.suppress(NotConnected):
-            account = self._disk.account.key
-            done = self._experiment.call("folders.refresh", account=account, seconds=PATIENCE)
-            return not done["left"]
+        with contextlib.suppress(NotConnected, ProtocolError):
+            uri = self._disk.profile.uri_of(self._disk.account, name)
+            self._experiment.call("folders.refresh", uri=uri)
+            return True
         return False
 
     def _check(self, name: str) -> None:
