@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from postroom.config.places import find_places
 from postroom.model.errors import Unsupported
 from postroom.model.query import Compared, How
 from postroom.model.rules import Actions, PlainVocabulary, Rule
 from postroom.rules.thunderbird.filters import Filters
+from postroom.sources.thunderbird.live.pairing import ADDON_IDS, new_pairing, save_pairing
 from tests.support.environment import SAMPLES, needs_samples
 from tests.support.mail import mail
 from tests.support.room import Refused, opened
@@ -100,6 +102,18 @@ def test_one_bad_filter_hides_no_other(files, encoding, newline):
     }
     assert "cannot be read" in broken["problem"]
     assert (last["condition"], last["move_to"]) == ("subject begins with Dr", "Clinic")
+
+
+def test_the_error_names_the_missing_experiment(files):
+    (files.path / "extensions").mkdir()
+    (files.path / "extensions" / f"{ADDON_IDS['postroom']}.xpi").touch()
+    save_pairing(files.path, find_places().state_dir, new_pairing(files.path))
+    with opened(mail=[files.path]) as tools:
+        with pytest.raises(Refused, match=r"unsupported.*Experiment"):
+            tools.manage_rule(action="delete", name="Broken")
+        with pytest.raises(Refused, match=r"unsupported.*Experiment"):
+            tools.manage_folder(action="save_search", name="S", query="*", in_thunderbird=True)
+        assert "failed" not in tools.sync_mail()
 
 
 def save_searches(files, **searches):

@@ -63,7 +63,7 @@ def test_conditions_are_stored_no_wider_than_they_were_given(ruled):
             "*": "ALL",
             "from:a.org": "OR (from,ends with,@a.org) OR (from,ends with,.a.org)",
             "from:a.org is:read": "AND (from,ends with,@a.org) AND (status,is,read)",
-            "-(from:a.org OR to:b@c.org)": "AND (from,doesn't contain,a.org) AND (to,isn't,b@c.org)",
+            "-(from:a.org OR to:b@c.de)": "AND (from,doesn't contain,a.org) AND (to,isn't,b@c.de)",
             "(to:bo OR cc:bo) smaller:2k": "AND (to or cc,contains,bo) AND (size,is less than,2)",
             "on:2026-03": "AND (date,is after,28-Feb-2026) AND (date,is before,01-Apr-2026)",
             "-newer_than:2w": "AND (age in days,is greater than,14)",

@@ -92,7 +92,7 @@ class _Editor:
             not new.enabled or (old.enabled and place >= index)
         )
         if not is_harmless:
-            check_actions(self._mailboxes, self.within.account, new)
+            check_actions(self._mailboxes, self.within, new)
         return (text if place == index else dialect.move(text, index, place)), place
 
     def _changed(self, old: Rule, asked: Mapping[str, Any]) -> Rule:

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-from postroom.app.account import Account
-from postroom.app.rule_lists import Sight
+from postroom.app.rule_lists import RuleList, Sight
 from postroom.changes import policy
 from postroom.changes.destinations import Destinations
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.steps import Kind, Spot, Step
 from postroom.compose.addresses import parse_recipients
 from postroom.model.errors import InvalidArgument, NotFound, PermissionDenied
+from postroom.model.folder_names import comparable
 from postroom.model.mailbox import Role
 from postroom.model.records import Review
 from postroom.model.rules import Rule
+from postroom.rules.dialects import vocabulary_of
 from postroom.rules.reach import newly_diverting, newly_sending
 
 
-def check_actions(mailboxes: Mailboxes, account: Account, rule: Rule) -> None:
+def check_actions(mailboxes: Mailboxes, within: RuleList, rule: Rule) -> None:
     """Raises: PermissionDenied, NotFound, Unsupported."""
-    key = account.source.key
+    account, key = within.account, within.store.account
     inbox = next((f.name for f in mailboxes.folders(key) if f.role == Role.INBOX), "Inbox")
     steps = [Step(Kind.MARK, Spot(key, inbox))]
     for target in rule.actions.targets:
@@ -26,6 +27,11 @@ def check_actions(mailboxes: Mailboxes, account: Account, rule: Rule) -> None:
             raise NotFound(f"No account has the rule's folder {target.folder[:200]!r}.")
         kind = Kind.MOVE if target == rule.actions.move_to else Kind.COPY
         folder = Destinations(mailboxes).named(target.account, target.folder, may_create=False)
+        is_another = comparable(folder.name) != comparable(target.folder)
+        if is_another and not isinstance(target.folder, Role):  # a rule means no near match
+            raise NotFound(f"The rule's folder {target.folder[:200]!r} does not exist.")
+        # The store may know a reason against it, also in a rule that the owner wrote.
+        vocabulary_of(within.store).word_for_target(target._replace(folder=folder.name))
         steps.append(Step(kind, Spot(key, inbox), to=Spot(target.account, folder.name)))
     policy.check_steps(mailboxes, steps)
     if rule.actions.other and not account.settings.allow_delete:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from postroom.app.account import Account
 from postroom.app.comparisons import compared
-from postroom.app.rule_lists import Sight
+from postroom.app.rule_lists import RuleList, Sight
 from postroom.catalog.selection import Selection
 from postroom.catalog.view import Summary
 from postroom.changes import policy
@@ -62,7 +62,7 @@ def run_rules(
         _Entrant(
             clipped(sight.name_of(rules[index], index + 1), 200),
             rules[index],
-            _why_skipped(changing, sight, account, rules[index]),
+            _why_skipped(changing, sight, within, rules[index]),
         )
         for index in ([index_of(sight, rules, name)] if name else usual)
     ]
@@ -101,7 +101,7 @@ def run_rules(
     }
 
 
-def _why_skipped(changing: Changing, sight: Sight, account: Account, rule: Rule) -> str:
+def _why_skipped(changing: Changing, sight: Sight, within: RuleList, rule: Rule) -> str:
     if sight.hides_rule(rule):
         return "it is hidden"
     if rule.actions.sends:
@@ -111,7 +111,7 @@ def _why_skipped(changing: Changing, sight: Sight, account: Account, rule: Rule)
     if rule.actions.other or rule.is_opaque:
         return f"postroom cannot do “{next(iter(rule.actions.other), 'two moves')[:100]}”"
     try:
-        check_actions(changing.mailboxes, account, rule)
+        check_actions(changing.mailboxes, within, rule)
     except (Ambiguous, NotFound, PermissionDenied, Unsupported) as error:
         return describe(error)
     return ""

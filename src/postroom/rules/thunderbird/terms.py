@@ -33,7 +33,8 @@ def read_terms(text: str) -> list[SearchTerm]:
         return [SearchTerm(_EVERYTHING.lower())]
     found, at = [], 0
     while term := _TERM.match(text, at):
-        attribute, operator, value, *_ = [*term[2].replace('\\"', '"').split(",", 2), "", ""]
+        attribute, _, rest = term[2].replace('\\"', '"').partition(",")
+        operator, _, value = rest.partition(",")
         value = value.lstrip()
         if value.startswith('"'):
             value = value[1:].removesuffix('"')

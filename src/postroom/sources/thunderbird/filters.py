@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from postroom.model.errors import NotFound, Stale, Unsupported
 from postroom.model.folder_names import comparable
@@ -66,8 +67,6 @@ class _Reader:
     def word_for_target(self, target: Target) -> str:
         for account in self._profile.accounts:
             if self._keys.get(account.key) == target.account:
-                if account.is_local and target.folder == _OUTBOX:
-                    raise Unsupported("Thunderbird would send the mail that lies in its Outbox.")
                 return self._profile.uri_of(account, target.folder)
         raise Unsupported("Thunderbird reaches only the folders of its own accounts.")
 
@@ -98,6 +97,12 @@ class _Reader:
 
 
 class _Filters(_Reader):
+    def word_for_target(self, target: Target) -> str:
+        uri = super().word_for_target(target)
+        if uri.startswith("mailbox:") and target.folder == _OUTBOX:
+            raise Unsupported("Thunderbird would send the mail that lies in its Outbox.")
+        return uri
+
     def stamp(self) -> str:
         return self._stamp(self._account.directory / _FILTERS)
 
@@ -113,10 +118,14 @@ class _Searches(_Reader):
 
     def listing(self) -> Listing:
         saved = read_virtual_folders(self._text(_SEARCHES))
-        placed = ((self.target_of(uri), search) for uri, search in saved.items())
-        return Listing(
-            [Record(at.folder, s.text) for at, s in placed if at.account == self.account]
-        )
+        records = []
+        for uri, search in saved.items():
+            place, account = self.target_of(uri)
+            if account == self.account:
+                # Unlike an IMAP folder's, its name is percent-encoded.
+                key = unquote(place) if self._account.type == "imap" else place
+                records.append(Record(key, search.text))
+        return Listing(records)
 
 
 class _Writer:
