@@ -135,6 +135,7 @@ def test_a_change_that_mails_waits_for_review_and_so_does_its_undo(scripted):
         assert approve(tools, undo["operation"]).state == "sent"
         assert scripted.texts == {}
         assert tools.list_operations()["items"][1]["undone"] == 1
+        assert write(tools, "new", INVITES)["status"] == "awaiting_review"
 
 
 def test_an_approved_change_overwrites_nothing_that_came_meanwhile(scripted):

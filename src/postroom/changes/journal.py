@@ -162,6 +162,11 @@ def last_at(db: Transaction, spot: Spot) -> Row:
     return _rows(db, condition, spot.account, json.dumps(spot))[0]
 
 
+def last_reversal(db: Transaction, account: str) -> int:
+    sql = "SELECT max(serial) FROM journal WHERE account = ? AND reverses IS NOT NULL"
+    return int(db.value(sql, (account,)) or 0)
+
+
 def unsettled_stores(db: Transaction) -> list[str]:
     return db.column(
         "SELECT DISTINCT account FROM journal"

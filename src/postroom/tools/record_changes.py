@@ -76,7 +76,10 @@ def _make(
             draft = unstaged(summary, [parcel_of_change(change, summary)], [])
             return desk.stage(call.tool, digest, replace(draft, undoes=undoes))
 
-        staged = stage_once(call, [store.key, request], stage)
+        with room.state.reading() as db:
+            # Once a change is undone, asking for it again is no repeat.
+            undone = journal.last_reversal(db, store.key)
+        staged = stage_once(call, [store.key, request, undone], stage)
         return staged | {"changed": len(change.rewrites) * (staged["status"] == State.SENT)}
     engine = RecordEngine(room.state, room.places.state_dir, store)
     with room.working(), engine.holding():
