@@ -179,7 +179,6 @@ define("compose.open", ({ name, unseen, original, forwards, identityId, ...conte
     records.delete(name);
     await note(name, { fate: "open", tab: tab.id });
     try {
-      await windows.update(tab.windowId, { titlePreface: "postroom: " });
       await fill(tab.id, contents, unseen);
     } catch (fault) {
       await windows.remove(tab.windowId);

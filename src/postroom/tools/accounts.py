@@ -17,7 +17,7 @@ from postroom.model.errors import (
 )
 from postroom.model.mailbox import Role
 from postroom.model.records import StoreKind
-from postroom.outbox.policy import why_not_sendable
+from postroom.outbox.policy import why_not_composable
 from postroom.sync.coverage import account_problem
 from postroom.tools.declaration import Call, Effect, Json, tool
 from postroom.tools.results import BUDGET, clipped, error_result, sentence, size_of, within_budget
@@ -134,7 +134,7 @@ def _changes_allowed(account: Account) -> list[str]:
 def _show(room: Postroom, account: Account, view: View) -> Json:
     scope, sizes = view.scope, folder_sizes(view)
     why_read_only = _why_read_only(room, account)
-    sends = not (room.read_only or account.refusal_of("send_mail") or why_not_sendable(account))
+    sends = not (room.read_only or account.refusal_of("send_mail") or why_not_composable(account))
     folders = sorted(
         scope.stored.values(),
         key=lambda each: _ROLE_ORDER[each.folder.role] if each.folder.role else len(Role),

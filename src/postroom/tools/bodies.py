@@ -49,14 +49,21 @@ class Bodies:
         """If the owner has opted in. It is asked for each time, and kept nowhere."""
         account, message = named
         client = account.source.client
-        if not (client and account.settings.decrypt and message.traits & Trait.ENCRYPTED):
+        if not (client and account.settings.decrypt):
             return None
         from postroom.mime.headers import parse_headers
+        from postroom.mime.message import parse_message
         from postroom.mime.views import read_body
 
         try:
-            headers = parse_headers(self.content(named, Extent.HEADERS).raw)
-            raw = client.decrypted(headers)
+            # The catalog cannot tell for mail of which it has only a summary.
+            stored = parse_message(self.content(named, Extent.TEXT).raw)
+        except PostroomError:
+            return None  # `show` says why
+        if not stored.encrypted:
+            return None
+        try:
+            raw = client.decrypted(stored.headers)
         except PostroomError as fault:
             self._survey.note(account, [f"{message.id} was not decrypted: {describe(fault)}"])
             return None
@@ -65,7 +72,8 @@ class Bodies:
             self._survey.note(account, [f"Thunderbird could not decrypt all of {message.id}"])
         if body.attachments:
             self._survey.note(account, [f"only Thunderbird opens the attachments of {message.id}"])
-        headers = headers._replace(subject=parse_headers(raw).subject or headers.subject)
+        subject = parse_headers(raw).subject or stored.headers.subject
+        headers = stored.headers._replace(subject=subject)
         return Shown(body.text, body.attachments, body.hidden_chars, body.warnings, headers)
 
     def show(self, named: Named, body_format: BodyFormat, full_links: bool = False) -> Shown:

@@ -50,9 +50,16 @@ const account = MailServices.accounts.getAccount("account1");
 account.identities.filter((i) => args.includes(i.email)).forEach((i) => account.removeIdentity(i));
 Services.prefs.savePrefFile(null);
 """
+# Reading leaves the protected subject in the summary file.
+_READ = """
+const row = folderAt(imap, "Trash").msgDatabase.getMsgHdrForMessageID(args[0]);
+load("resource:///modules/MailUtils.sys.mjs").MailUtils.openMessageInNewWindow(row);
+await until(() => row.subject == "Quince" && row.getUint32Property("enigmail"));
+Services.wm.getMostRecentWindow("mail:messageWindow").close();
+"""
 _WINDOWS = """
 const open = () => [...Services.wm.getEnumerator("msgcompose")].filter((each) => !each.closed);
-const subjectOf = (each) => each.document.getElementById("msgSubject").value;
+const subjectOf = (each) => each.document.getElementById("msgSubject")?.value ?? "";
 const titled = (subject) => open().find((each) => subjectOf(each) == subject);
 """
 
@@ -298,18 +305,15 @@ def test_encrypted_mail_is_shown_only_after_opting_in_and_never_kept(owner):
     assert b"multipart/encrypted" in raw
     assert b"Quince" not in raw
     owner.receives(raw)
-    name = parsed(owner.left[0])["Message-ID"]
-    # As the owner's reading does, this leaves the protected subject in the summary file.
-    owner.run(
-        """const folder = folderAt(imap, "INBOX");
-        folder.msgDatabase.getMsgHdrForMessageID(args[0]).subject = "Quince";""",
-        name.strip("<>"),
-    )
-    owner.thunderbird.sync("INBOX", "Sent", download=False)
+    owner.mailbox.deliver("Trash", raw)  # which has no offline copy
+    owner.thunderbird.sync("Trash", download=False)
+    owner.run(_READ, parsed(owner.left[0])["Message-ID"].strip("<>"))
+    owner.thunderbird.sync("Trash", download=False)
 
     with opened(owner.config('send = "direct"')) as tools:
         tools.sync_mail()
-        hits = tools.search_mail(query=f"from:{SECRET}")["items"]
+        hits = tools.search_mail(query=f"from:{SECRET} in:anywhere")["items"]
+        assert any("Trash" in hit["folders"] for hit in hits)
         secret = found(tools, f"from:{SECRET} in:inbox")
         shown = str([hits, *(tools.read_mail(ids=[secret], format=f) for f in ("text", "raw"))])
         assert "Quince" not in shown

@@ -13,7 +13,8 @@ _FIELDS = {
     b"replyTo": b"Reply-To",
     b"references": b"References",
 }
-_WAS_DECRYPTED = 0x10000  # in the column that OpenPGP has kept from Enigmail
+# In the column that OpenPGP has kept from Enigmail: decryption failed, went well, was PGP/MIME.
+_WAS_DECRYPTED = 0x10000 | 0x20000 | 0x200000
 
 
 def stand_in(locator: str, row: dict[bytes, bytes], indexed: Indexed | None) -> Fetched:
