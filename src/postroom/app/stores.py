@@ -71,7 +71,7 @@ class Stores:
             governing = self._governing(owned.holders)
             if owned.shelf.is_remote:
                 forbidden = writable and self._forbidding(kind, "", governing)
-                if not (forbidden or _is_hidden(owned.holders) or _refusal(governing, tool)):
+                if not (forbidden or _is_hidden(owned.holders, kind) or _refusal(governing, tool)):
                     return True
                 continue
             try:
@@ -100,7 +100,7 @@ class Stores:
     def is_visible(self, key: str) -> bool:
         shelf_id, kind, _ = _parts(key)
         owned = self._shelves.get(shelf_id)
-        if owned is None or not _is_hidden(owned.holders):
+        if owned is None or not _is_hidden(owned.holders, kind):
             return owned is not None
         try:
             return any(store.key == key for store in self._on(owned, kind))
@@ -134,7 +134,7 @@ class Stores:
         return [each.settings for each in holders]
 
     def _on(self, owned: OwnedShelf, kind: StoreKind) -> list[Store]:
-        hides_all = owned.holders and all(_is_hidden([each]) for each in owned.holders)
+        hides_all = owned.holders and all(_is_hidden([each], kind) for each in owned.holders)
         if kind not in owned.shelf.kinds or hides_all:
             return []
         stores = []
@@ -142,8 +142,7 @@ class Stores:
             key = STORE_PREFIX + json.dumps([owned.shelf.id, kind, store.key])
             store = replace(store, key=key)
             holders = self._holders(store)
-            hides_rules = kind == StoreKind.RULES and any(h.settings.hidden for h in holders)
-            if _is_hidden(holders) or hides_rules:
+            if _is_hidden(holders, kind):
                 continue
             if cause := self._forbidding(kind, owned.shelf.id, self._governing(holders)):
                 store = replace(store, writer=None, hand_over=None)
@@ -190,8 +189,9 @@ def _refusal(governing: list[list[AccountSettings]], tool: str) -> str:
     return ""
 
 
-def _is_hidden(holders: Sequence[Holder]) -> bool:
-    return any(each.settings.hidden and not each.settings.keep_agenda for each in holders)
+def _is_hidden(holders: Sequence[Holder], kind: StoreKind) -> bool:
+    is_agenda = kind != StoreKind.RULES
+    return any(h.settings.hidden and not (is_agenda and h.settings.keep_agenda) for h in holders)
 
 
 def _matching(store: Store, holders: Sequence[Holder]) -> list[Holder]:
