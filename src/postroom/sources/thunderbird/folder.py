@@ -118,7 +118,7 @@ class ThunderbirdFolder:
         changed = [entry for entry, _ in listed if before.get(entry.locator) != entry]
         self._awaited = {entry.locator for entry in changed} - before.keys()
         gap = _FLAWED if is_flawed else _NEVER_OPENED if is_unopened else ""
-        if len(with_text) < len(listed):
+        if len(with_text) < len(listed) and not is_flawed:  # missing mail weighs more
             gap = _NOT_DOWNLOADED if self._account.is_local else _NOT_OFFLINE
         cursor = json.dumps([state if stamp.is_settled else "", size, gap])
         gone = list(before.keys() - {entry.locator for entry, _ in listed})

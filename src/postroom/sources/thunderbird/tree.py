@@ -51,6 +51,9 @@ class Tree:
 
     def folders(self) -> dict[Folder, Path]:
         """Each with the path of its store. Saved searches are left out."""
+        deferral = f"mail.server.{self._account.server}.deferred_to_account"
+        if self._profile.prefs.get(deferral) and not self._account.directory.exists():
+            return {}  # a POP account that files into another's Inbox needs no directory
         searches, self._cached = self._saved_searches(), self._read_cache()
         found = []
         for name, path, bits in self._walk(self._account.directory, "", 0):

@@ -1,0 +1,47 @@
+"""Profiles that are damaged, unusual or partly hidden."""
+
+import pytest
+
+from postroom.model.records import StoreKind
+from tests.support.mail import mail
+from tests.support.room import opened, write_config
+from tests.support.thunderbird_files import ProfileFiles
+
+
+@pytest.fixture
+def files(tmp_path):
+    return ProfileFiles(tmp_path / "profile")
+
+
+def test_damage_is_named_also_where_mail_has_no_offline_copy(files):
+    inbox = files.imap()
+    inbox.add(mail("Bare"), flags=0, store=False)
+    with inbox.msf.open("ab") as msf:
+        msf.write(b"\xff\xfe??\n")
+    with opened(mail=[files.path]) as tools:
+        assert "mail may be missing" in tools.search_mail(query="")["incomplete"]
+
+
+def test_a_pop_account_with_the_global_inbox_needs_no_directory(files):
+    files.local("Inbox").add(mail("Popped"))
+    files.set_prefs(
+        {
+            "mail.accountmanager.accounts": "account2,account3",
+            "mail.account.account3.server": "server3",
+            "mail.server.server3.type": "pop3",
+            "mail.server.server3.hostname": "pop.example.org",
+            "mail.server.server3.deferred_to_account": "account2",
+        }
+    )
+    with opened(mail=[files.path]) as tools:
+        result = tools.search_mail(query="")
+    assert (result["total"], result.get("incomplete")) == (1, None)
+
+
+def test_keep_agenda_does_not_show_changes_to_a_hidden_accounts_rules(files):
+    with opened("", mail=[files.path]) as tools:
+        keys = {each.name: each.key for each in tools.room.stores.of(StoreKind.RULES).stores}
+        write_config("[accounts.work]\nhidden = true\nkeep_agenda = true")
+        tools.room.refresh()
+        visible = {name for name, key in keys.items() if tools.room.stores.is_visible(key)}
+    assert visible == {name for name in keys if name.startswith("Local Folders")} != set(keys)
