@@ -45,3 +45,10 @@ def test_keep_agenda_does_not_show_changes_to_a_hidden_accounts_rules(files):
         tools.room.refresh()
         visible = {name for name, key in keys.items() if tools.room.stores.is_visible(key)}
     assert visible == {name for name in keys if name.startswith("Local Folders")} != set(keys)
+
+
+@pytest.mark.parametrize("content", [b"\0" * 300, b"\x89PNG\xff\n", b'version="9"\n\0\0\0'])
+def test_a_damaged_filter_file_is_not_called_empty(files, content):
+    (files.path / "ImapMail/work/msgFilterRules.dat").write_bytes(content)
+    with opened(mail=[files.path]) as tools:
+        assert "msgFilterRules.dat is damaged" in tools.list_rules()["incomplete"]

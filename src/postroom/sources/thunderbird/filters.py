@@ -21,6 +21,7 @@ _FILTERS = "msgFilterRules.dat"
 _SEARCHES = "virtualFolders.dat"
 _OUTBOX = "Unsent Messages"
 _NEEDS_EXPERIMENT = "postroom's Experiment add-on, which is not installed in Thunderbird"
+_FIRST_SETTING = re.compile(r'\s*\w+="')
 _TAGGING = re.compile(r'^action="AddTag"\nactionValue="(.*)"$', re.MULTILINE)
 
 
@@ -107,7 +108,8 @@ class _Filters(_Reader):
         return self._stamp(self._account.directory / _FILTERS)
 
     def listing(self) -> Listing:
-        return Listing([Record("filters", self._text(self._account.directory / _FILTERS))])
+        text = self._text(self._account.directory / _FILTERS)
+        return Listing([Record("filters", text)], _damage(text))
 
 
 class _Searches(_Reader):
@@ -169,6 +171,11 @@ class _FilterWriter(_Writer):
             return f'action="AddTag"\nactionValue="{tag}"'
 
         super().put(key, _TAGGING.sub(with_key, text or ""), expected)
+
+
+def _damage(text: str) -> list[str]:
+    is_sound = not text.strip() or (_FIRST_SETTING.match(text) and "\0" not in text)
+    return [] if is_sound else [f"its {_FILTERS} is damaged, so rules may be missing"]
 
 
 def _with_line_feeds(text: str) -> str:
