@@ -38,7 +38,7 @@ define("folders.visit", async ({ folder, count, seconds }) => {
   const isListed = async () =>
     (await messenger.folders.getFolderInfo(folder)).totalMessageCount >= count;
   const deadline = Date.now() + seconds * 1000;
-  const tab = await messenger.mailTabs.create({ displayedFolderId: folder });
+  const tab = await messenger.mailTabs.create({ displayedFolder: folder });
   try {
     while (!(await isListed()) && Date.now() < deadline) {
       await new Promise((resolve) => setTimeout(resolve, 50));

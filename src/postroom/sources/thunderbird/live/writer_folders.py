@@ -56,7 +56,9 @@ class FolderChanges:
         # A server may hold mail that Thunderbird has not seen, and the Trash keeps that.
         is_current = self._disk.account.is_local or self._refresh(name)
         places = self._copies.places()
-        if self._count(name) or any(each.startswith(name + "/") for each in places):
+        # Thunderbird counts nothing in a local folder whose summary it has yet to rebuild.
+        is_stored = self._disk.account.is_local and self._disk.rows(name)
+        if is_stored or self._count(name) or any(each.startswith(name + "/") for each in places):
             raise NotEmpty(f"{name} is not empty.")
         trash = next((each for each, place in places.items() if place.is_trash), None)
         if trash is None:
@@ -72,8 +74,9 @@ class FolderChanges:
             )
         if is_current:
             self._link.call("folders.delete", folder=self._copies.folder_id(discarded))
-            wait_until(lambda: not self._is_on_disk(discarded), PATIENCE)
-        wait_until(lambda: not self._is_on_disk(name), PATIENCE)
+        # Under the Trash, Thunderbird goes on showing an IMAP folder that the server has deleted.
+        if self._disk.account.is_local or discarded != name:
+            wait_until(lambda: not self._is_on_disk(name), PATIENCE)
 
     def is_subscribed(self, name: str) -> bool:
         return True  # it is shown, which is all that an add-on can tell

@@ -1,0 +1,124 @@
+"""Changing mail through the add-on, checked at the server and in Thunderbird."""
+
+import pytest
+
+from postroom.sources.thunderbird.live.link import Link
+from tests.support.mail import mail
+from tests.support.room import Refused, opened, served
+from tests.support.thunderbird_store import ThunderbirdStore
+
+LOCAL = "Local Folders"
+_IN_LOCAL = """
+return [...folderAt(local, args[0]).messages].map((m) => [m.subject, m.isFlagged]).sort();
+"""
+_SHOWN = """
+const tabs = Services.wm.getMostRecentWindow("mail:3pane").document.getElementById("tabmail");
+const tab = await until(() => tabs.tabInfo.find((each) => each.message?.subject == args[0]));
+tabs.closeTab(tab);
+return true;
+"""
+
+
+@pytest.fixture
+def store(dovecot, thunderbird):
+    store = ThunderbirdStore(dovecot, thunderbird)
+    yield store
+    store.close()
+
+
+def id_of(tools, subject):
+    return tools.only(f'subject:"{subject}" in:anywhere')["id"]
+
+
+def at_server(store, folder):
+    store.contents()
+    return sorted(copy[1:] for copy in store.snapshot()[folder])
+
+
+def test_each_ability_over_mcp(store, thunderbird):
+    store.deliver("INBOX", mail("Lease", "Sign it."))
+    store.deliver("Trash", mail("Remote", "Only at the server."))
+    with served(store.config + "allow_purge = true\n") as tools:
+        tools.sync_mail()
+        lease, remote = id_of(tools, "Lease"), id_of(tools, "Remote")
+        assert tools.read_mail(ids=remote)["items"][0]["body"].strip() == "Only at the server."
+        assert at_server(store, "Trash") == [("Remote", "Only at the server.", "", ())]
+
+        tools.manage_folder(action="create", name="Büro")
+        tools.update_mail(ids=lease, move_to="Büro", flagged=True, add_tags=["To Do", "Tax Year"])
+        assert at_server(store, "Büro") == [("Lease", "Sign it.", "F", ("$label4", "tax_year"))]
+        tools.sync_mail()
+        assert tools.only("in:Büro is:flagged")["tags"] == ["Tax Year", "To Do"]
+
+        tools.manage_folder(action="delete", name="Büro")
+        assert not [name for name in store.snapshot() if name == "Büro"]
+        assert [copy[0] for copy in at_server(store, "Trash")] == ["Lease", "Remote"]
+        assert "skipped" not in tools.undo()
+        assert "skipped" not in tools.undo()
+        assert at_server(store, "INBOX") == [("Lease", "Sign it.", "", ())]
+
+        tools.append_mail(folder="INBOX", raw=mail("Note", "Mine.").decode(), flagged=True)
+        assert ("Note", "Mine.", "F", ()) in at_server(store, "INBOX")
+        draft = tools.save_draft(to="bo@example.org", subject="Plan", body="Soon.")
+        assert [copy[0] for copy in at_server(store, "Drafts")] == ["Plan"]
+        assert tools.read_mail(ids=draft["id"])["items"][0]["body"].strip() == "Soon."
+        assert tools.purge_mail(ids=remote)["changed"] == 1
+        assert at_server(store, "Trash") == []
+
+        assert tools.open_in_thunderbird(id=lease)["opened"]
+        assert thunderbird.run(_SHOWN, "Lease")
+
+
+def test_of_twins_only_the_one_that_was_named_is_touched(store):
+    first = mail("Twin", "One.")
+    store.deliver("INBOX", first, first.replace(b"One.", b"Two."), first.replace(b"One.", b"Six."))
+    with opened(store.config) as tools:
+        tools.sync_mail()
+        tools.update_mail(ids=tools.only("two")["id"], move_to="trash", flagged=True)
+        assert at_server(store, "Trash") == [("Twin", "Two.", "F", ())]
+        tools.undo()
+    assert at_server(store, "INBOX") == [
+        ("Twin", body, "", ()) for body in ("One.", "Six.", "Two.")
+    ]
+
+
+def test_folders_change_without_the_experiment_and_unseen_mail_survives(store, monkeypatch):
+    monkeypatch.setattr(Link, "is_installed", property(lambda link: link._addon == "postroom"))
+    store.deliver("Work", mail("Lease"), mail("Lunch"))
+    with opened(store.config) as tools:
+        tools.sync_mail()
+        tools.manage_folder(action="rename", name="Work", new_name="Old/Job")
+        tools.sync_mail()
+        assert sorted(tools.subjects("in:Old/Job")) == ["Lease", "Lunch"]
+        tools.manage_folder(action="create", name="Quiet")
+        store.mailbox.deliver_all("Quiet", [mail("Unseen")], [])
+        tools.manage_folder(action="delete", name="Quiet")
+    assert [copy.subject for copy in store.snapshot()["Trash/Quiet"]] == ["Unseen"]
+
+
+def test_local_folders(tools, thunderbird):
+    def subjects(folder):
+        tools.sync_mail(account=LOCAL)
+        return sorted(tools.subjects(f'in:"{folder}"', account=LOCAL))
+
+    tools.manage_folder(action="create", name="Kept/Bills", account=LOCAL)
+    gas, rent = (
+        tools.append_mail(folder="Kept/Bills", raw=mail(s).decode(), account=LOCAL)["id"]
+        for s in ("Gas bill", "Rent bill")
+    )
+    tools.update_mail(ids=gas, move_to="Kept", flagged=True, add_tags="Später")
+    assert thunderbird.run(_IN_LOCAL, "Kept") == [["Gas bill", True]]
+    assert subjects("Kept/Bills") == ["Rent bill"]
+    assert tools.only("tag:später is:flagged")["id"] == gas
+    tools.manage_folder(action="rename", name="Kept/Bills", new_name="Paid", account=LOCAL)
+    assert subjects("Paid") == ["Rent bill"]
+    tools.manage_folder(action="delete", name="Paid", account=LOCAL)
+    assert tools.only('subject:"Rent bill" in:trash')["id"] == rent
+    for _ in range(3):
+        assert "skipped" not in tools.undo()
+    assert thunderbird.run(_IN_LOCAL, "Kept/Bills") == [["Gas bill", False], ["Rent bill", False]]
+    assert subjects("Kept/Bills") == ["Gas bill", "Rent bill"]
+    with pytest.raises(Refused, match="invalid_argument"):
+        tools.manage_folder(action="create", name="a:b", account=LOCAL)
+    with pytest.raises(Refused, match="subscriptions"):
+        tools.manage_folder(action="unsubscribe", name="Kept", account=LOCAL)
