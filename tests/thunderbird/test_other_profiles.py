@@ -1,10 +1,13 @@
 """Profiles that are damaged, unusual or partly hidden."""
 
+import re
+import tomllib
+
 import pytest
 
 from postroom.model.records import StoreKind
 from tests.support.mail import mail
-from tests.support.room import opened, write_config
+from tests.support.room import Refused, opened, write_config
 from tests.support.thunderbird_files import ProfileFiles
 
 
@@ -52,3 +55,11 @@ def test_a_damaged_filter_file_is_not_called_empty(files, content):
     (files.path / "ImapMail/work/msgFilterRules.dat").write_bytes(content)
     with opened(mail=[files.path]) as tools:
         assert "msgFilterRules.dat is damaged" in tools.list_rules()["incomplete"]
+
+
+def test_the_setting_that_a_hint_names_can_be_pasted(files):
+    files.set_prefs({"mail.server.server1.name": "ada@example.org"})
+    with opened(mail=[files.path]) as tools, pytest.raises(Refused) as refusal:
+        tools.send_mail(to=["bob@example.org"], subject="Hello", body="Hello")
+    setting = re.search(r"accounts\.\S+ = true", refusal.value.hint)[0]
+    assert tomllib.loads(setting) == {"accounts": {"ada@example.org": {"handoff": True}}}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from postroom.changes import journal
 from postroom.changes.mailboxes import Mailbox, Mailboxes, writer_of
 from postroom.changes.steps import Kind, Spot, Step
-from postroom.config.policy import setting_name
+from postroom.config.policy import section_of, setting_name
 from postroom.model.errors import LimitExceeded, PermissionDenied, PostroomError, Unsupported
 from postroom.model.folder_names import comparable, discarded
 from postroom.model.mailbox import Folder, Role
@@ -19,7 +19,7 @@ _MOVING = (Kind.MOVE, Kind.RENAME_FOLDER, Kind.DELETE_FOLDER)
 
 
 def denied(mailbox: Mailbox, what: str, setting: str) -> PermissionDenied:
-    message = f"{what}: accounts.{mailbox.name}.{setting}."
+    message = f"{what}: {section_of(mailbox.name)}.{setting}."
     return PermissionDenied(message, hint=_ONLY_THE_OWNER)
 
 
@@ -140,7 +140,7 @@ def check_caps(db: Transaction, mailboxes: Mailboxes, steps: Sequence[Step]) -> 
         if used + count > most:
             raise LimitExceeded(
                 f"That would change {count} messages, and {max(0, most - used)} are left for these"
-                f" 24 hours: accounts.{mailbox.name}.max_changes_per_day = {most}.",
+                f" 24 hours: {section_of(mailbox.name)}.max_changes_per_day = {most}.",
                 hint="Change fewer, or wait. Only the owner can raise the setting.",
             )
 
@@ -150,6 +150,6 @@ def check_cap_per_call(mailbox: Mailbox, count: int) -> None:
     if count > most:
         raise LimitExceeded(
             f"That would change {count} messages:"
-            f" accounts.{mailbox.name}.max_changes_per_call = {most}.",
+            f" {section_of(mailbox.name)}.max_changes_per_call = {most}.",
             hint="Narrow the query, by date for instance. Only the owner can raise the setting.",
         )

@@ -1,5 +1,7 @@
 """The keys that limit the assistant, and how several sections' limits combine."""
 
+import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -106,6 +108,12 @@ def allows_host(settings: AccountSettings, host: str) -> bool:
     return allowed is None or covers_host(allowed, host)
 
 
+def section_of(account: str) -> str:
+    """As TOML needs it, since Thunderbird's accounts are named by their addresses."""
+    is_bare = re.fullmatch(r"[A-Za-z0-9_-]+", account)
+    return f"accounts.{account if is_bare else json.dumps(account, ensure_ascii=False)}"
+
+
 def setting_name(settings: AccountSettings, key: str) -> str:
     """Where the owner finds the value in force: `accounts.work.read_only`, or `read_only`."""
     value = getattr(settings, key)
@@ -127,4 +135,4 @@ def forbidding_setting(settings: AccountSettings, tool: str) -> str:
 
 
 def _dotted(section: AccountSettings, key: str) -> str:
-    return f"accounts.{section.name}.{key}" if section.name else key
+    return f"{section_of(section.name)}.{key}" if section.name else key

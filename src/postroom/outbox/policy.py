@@ -6,7 +6,13 @@ from collections.abc import Sequence
 
 from postroom.changes.mailboxes import Mailbox, Mailboxes
 from postroom.changes.policy import denied, why_not_writable
-from postroom.config.policy import allows_host, allows_recipient, forbidding_setting, setting_name
+from postroom.config.policy import (
+    allows_host,
+    allows_recipient,
+    forbidding_setting,
+    section_of,
+    setting_name,
+)
 from postroom.config.settings import AccountSettings
 from postroom.model.errors import LimitExceeded, PermissionDenied, PostroomError, Unsupported
 from postroom.model.records import STORE_PREFIX
@@ -29,7 +35,7 @@ def why_no_way_out(mailbox: Mailbox) -> PostroomError | None:
         return Unsupported(
             f"Account {mailbox.name} has no way out: Thunderbird's add-on is not installed.",
             hint="The owner can run `postroom thunderbird install`."
-            + f" Or accounts.{mailbox.name}.handoff = true opens plain mail in Thunderbird."
+            + f" Or {section_of(mailbox.name)}.handoff = true opens plain mail in Thunderbird."
             * (not mailbox.settings.handoff),
         )
     return None
@@ -46,7 +52,7 @@ def why_not_sendable(mailbox: Mailbox) -> PostroomError | None:
     error = why_no_way_out(mailbox)
     if mailbox.source.sender is None and not isinstance(error, PermissionDenied):
         return Unsupported(
-            f"Account {mailbox.name} cannot send: accounts.{mailbox.name}.smtp is not set.",
+            f"Account {mailbox.name} cannot send: {section_of(mailbox.name)}.smtp is not set.",
             hint="The owner can add it. save_draft leaves a draft for their mail client.",
         )
     return error

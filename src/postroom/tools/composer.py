@@ -12,7 +12,7 @@ from postroom.compose.headers import FORWARDED_ID, custom_header, single_line
 from postroom.compose.html import check_html
 from postroom.compose.letter import File, Letter
 from postroom.compose.reading import read_letter, settled
-from postroom.config.policy import setting_name
+from postroom.config.policy import section_of, setting_name
 from postroom.config.settings import Identity
 from postroom.mime.headers import parse_headers
 from postroom.mime.views import header_text, read_body
@@ -121,7 +121,7 @@ class Composer:
         if not identity:
             raise ConfigError(
                 f"Account {account.name} has no address to write from.",
-                hint=f"The owner can set accounts.{account.name}.email.",
+                hint=f"The owner can set {section_of(account.name)}.email.",
             )
         usual_reply_to = parse_recipients([identity.reply_to])
         reply_to = usual_reply_to if asked else letter.reply_to or usual_reply_to

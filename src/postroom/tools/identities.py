@@ -7,6 +7,7 @@ from postroom.app.account import Account
 from postroom.app.room import OWNER_ONLY
 from postroom.compose.addresses import address_key, distinct, parse_recipients
 from postroom.compose.letter import Letter
+from postroom.config.policy import section_of
 from postroom.config.settings import Identity
 from postroom.model.errors import (
     Ambiguous,
@@ -71,7 +72,7 @@ def with_automatic_copies(letter: Letter, account: Account) -> Letter:
 
 def unknown_sender(address: str, accounts: Sequence[Account]) -> PermissionDenied:
     known = ", ".join(each for account in accounts for each in account.addresses) or "none"
-    section = f"accounts.{accounts[0].name}." if len(accounts) == 1 else ""
+    section = f"{section_of(accounts[0].name)}." if len(accounts) == 1 else ""
     return PermissionDenied(
         f"{address[:200]} is not one of the owner's addresses:"
         f" neither {section}identities nor allow_from_domains has it.",

@@ -8,6 +8,7 @@ from postroom.catalog.view import Placement
 from postroom.changes import policy
 from postroom.changes.planning import Subject
 from postroom.changes.report import Failure
+from postroom.config.policy import section_of
 from postroom.model.errors import PostroomError, Stale, Unsupported
 from postroom.query.tree import body_terms
 from postroom.sync import coverage
@@ -84,7 +85,7 @@ def _require_all_text(part: Part) -> None:
     hint = "Use terms such as from:, subject: and dates, or give ids."
     if account.catalog.headers_only:
         raise Unsupported(
-            f"A change cannot go by words in the text, since accounts.{account.name}.cache is"
+            f"A change cannot go by words in the text, since {section_of(account.name)}.cache is"
             ' "headers".',
             hint=hint,
         )
