@@ -1,7 +1,6 @@
 """Which accounts there are: those of the settings, and those that other programs have."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,8 +14,6 @@ from postroom.model.errors import ConfigError, PostroomError, describe
 from postroom.model.folder_names import comparable
 from postroom.sources.paths import open_path
 from postroom.sources.thunderbird.finding import find_profile
-
-_PASSWORD_SECONDS = 120
 
 
 @dataclass
@@ -115,25 +112,12 @@ def _configured(
 
 
 def _open_imap(account: AccountSettings) -> Source:
-    from postroom.config.secrets import find_password
+    from postroom.config.secrets import find_password, remembered
     from postroom.sources.imap.source import open_imap
 
     assert account.imap and account.login
-    password = _remembered(partial(find_password, account.login, account.name))
+    password = remembered(partial(find_password, account.login, account.name))
     return open_imap(account.imap, account.login.user, password)
-
-
-def _remembered(find: Callable[[], str]) -> Callable[[], str]:
-    """A password command may ask the owner, so a burst of connections runs it once."""
-    found: list[tuple[float, str]] = []
-
-    def password() -> str:
-        if not found or time.monotonic() - found[0][0] > _PASSWORD_SECONDS:
-            secret = find()
-            found[:] = [(time.monotonic(), secret)]
-        return found[0][1]
-
-    return password
 
 
 def _at_path(

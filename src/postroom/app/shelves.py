@@ -1,12 +1,14 @@
 """Where calendars, address books and rules are found, and which accounts they belong to."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from postroom.config.settings import AccountSettings, Places, Settings
+from postroom.config.settings import AccountSettings, Login, Places, Settings, StoreSettings
 from postroom.model.account import Source
+from postroom.model.errors import ConfigError
 from postroom.model.folder_names import comparable
 from postroom.model.records import Shelf, Store, StoreKind
 from postroom.system.database import Database
@@ -17,6 +19,10 @@ class Holder(NamedTuple):
 
     settings: AccountSettings
     source: Source
+
+    def is_called(self, name: str) -> bool:
+        names = (self.settings.name, *self.settings.aliases, *self.source.aliases)
+        return comparable(name) in {*map(comparable, names), *self.addresses}
 
     @property
     def addresses(self) -> set[str]:
@@ -34,7 +40,52 @@ def find_shelves(
 ) -> list[OwnedShelf]:
     built_in = Shelf("built-in", "built-in", (StoreKind.BOOK,), partial(_built_in_book, state))
     profiles = _thunderbird_shelves(holders, places.state_dir, settings.download_dir)
-    return [*profiles, OwnedShelf(built_in)]
+    sections = (StoreKind.CALENDAR, settings.calendars), (StoreKind.BOOK, settings.address_books)
+    configured = [
+        _configured_shelf(kind, section, holders, places)
+        for kind, of_kind in sections
+        for section in of_kind
+    ]
+    return [*configured, *profiles, OwnedShelf(built_in)]
+
+
+def _configured_shelf(
+    kind: StoreKind, section: StoreSettings, holders: Sequence[Holder], places: Places
+) -> OwnedShelf:
+    own = [each for each in holders if section.account and each.is_called(section.account)]
+    table = "calendars" if kind == StoreKind.CALENDAR else "address_books"
+    setting = f"{table}.{section.name}"
+
+    @cache
+    def opened() -> Shelf:
+        if section.account and not own:
+            raise ConfigError(f"{setting}.account names no account.")
+        if section.path:
+            from postroom.sources.agenda_files.shelves import file_shelf
+
+            return file_shelf(kind, section)
+        from postroom.config.secrets import find_password, remembered
+        from postroom.sources.dav.shelves import dav_shelf
+
+        login = section.login or (own[0].settings.login if own else None) or Login("")
+        name = own[0].settings.name if own and not section.login else section.name
+        password = remembered(partial(find_password, login, name))
+        return dav_shelf(kind, replace(section, login=login), password, places.cache_dir)
+
+    def find(_: StoreKind) -> list[Store]:
+        addresses = [section.email, *(a for each in own for a in sorted(each.addresses))]
+        stores = [
+            replace(s, addresses=tuple(dict.fromkeys(filter(None, (*addresses, *s.addresses)))))
+            for s in opened().find(kind)
+        ]
+        if section.read_only:
+            why = f"{setting}.read_only = true"
+            return [replace(s, writer=None, why_read_only=why, is_forbidden=True) for s in stores]
+        return stores
+
+    user = section.login.user if section.login else section.account
+    place = f"{kind} {section.path or section.url} {user}".strip()
+    return OwnedShelf(Shelf(place, section.name, (kind,), find, bool(section.url)), own)
 
 
 def profiles_of(holders: Sequence[Holder]) -> set[Path]:

@@ -2,9 +2,10 @@
 
 import ipaddress
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from postroom.config.kinds import Spot
-from postroom.config.settings import AccountSettings, Endpoint, Login, Settings
+from postroom.config.settings import AccountSettings, Endpoint, Login, Settings, StoreSettings
 from postroom.config.tables import Values
 
 
@@ -46,7 +47,30 @@ def build_account(values: Values, spot: Spot) -> AccountSettings:
     return AccountSettings(name="", **values)
 
 
+def build_store(values: Values, spot: Spot) -> StoreSettings:
+    allow_plaintext, login = values.pop("allow_plaintext"), _pop_login(values)
+    if ("path" in values) == ("url" in values):
+        raise spot.error("needs either path or url", "Give one of the two.")
+    try:
+        url = urlsplit(values.get("url", ""))
+        host, _ = url.hostname or "", url.port
+    except ValueError:
+        raise spot.under("url").error("has a faulty host or port") from None
+    if url.username is not None:
+        raise spot.under("url").error("holds a login", "Move it to user and password.")
+    if url.scheme == "http" and not (_is_loopback(host) or allow_plaintext):
+        raise spot.under("url").error(
+            "is http, which would send the password unencrypted to another machine",
+            "Use https, or add allow_plaintext = true beside it.",
+        )
+    if login:
+        values["login"] = replace(login, user=login.user or values.get("email", ""))
+    return StoreSettings(name="", **values)
+
+
 def build_settings(values: Values, spot: Spot) -> Settings:
+    for key in ("calendars", "address_books"):
+        values[key] = tuple(replace(s, name=name) for name, s in values.get(key, {}).items())
     named = values.pop("accounts", {})
     accounts = tuple(replace(account, name=name) for name, account in named.items())
     _check_names_differ(accounts, spot.under("accounts"))

@@ -5,7 +5,13 @@ To add a key, add it here and give the class in settings.py a field of the same 
 
 from functools import partial
 
-from postroom.config.building import build_account, build_endpoint, build_settings, build_smtp
+from postroom.config.building import (
+    build_account,
+    build_endpoint,
+    build_settings,
+    build_smtp,
+    build_store,
+)
 from postroom.config.kinds import Boolean, Choice, Command, FilePath, ListOf, Number, String
 from postroom.config.recipients import Entry
 from postroom.config.settings import Identity
@@ -22,6 +28,9 @@ HOST = String(
     "host",
     r"^\s*([^\s/:@]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*(%\w+)?)\s*$",
     "a host name or IP address in quotes, without a scheme or port",
+)
+URL = String(
+    "URL", r"^\s*(?i:https?|webcal)://[^\s/]\S*\s*$", 'a URL like "https://dav.example.org"'
 )
 PATH = FilePath()
 BOOLEAN = Boolean()
@@ -126,8 +135,25 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("allowed_tools", ListOf(TOOL_NAME), "If set, the only tools that may use the account."),
 ), build_account, notes_written=True)
 
+_STORE = Table("`[calendars.NAME]` and `[address_books.NAME]`", (
+    Key("path", PATH, "An .ics or .vcf file, or a vdir folder."),
+    Key("url", URL, "A CalDAV or CardDAV server, or one collection on it."),
+    Key("account", NAME,
+        "The mail account that it belongs to: it is under that one's policy, and uses its login."),
+    Key("email", ADDRESS, "Your address in its events, where it is not an account's."),
+    Key("user", NAME, "The login name."),
+    Key("password", SECRET, "The password, best as `${VARIABLE}`."),
+    Key("password_command", Command(), "Prints the password on its first line."),
+    Key("read_only", BOOLEAN, "Forbids every change to it.", False),
+    Key("allow_plaintext", BOOLEAN, "Permits http to a host other than this machine.", False),
+    Key("ca_file", PATH, "A PEM file of certificates to trust."),
+    Key("timeout", SECONDS, "Seconds to wait for the server.", 30),
+), build_store)
+
 CONFIG = Table("Top level", (
     Key("accounts", Named(_ACCOUNT), "Your mail accounts."),
+    Key("calendars", Named(_STORE), "Your calendars, besides Thunderbird's."),
+    Key("address_books", Named(_STORE), "Your address books, besides Thunderbird's."),
     Key("discover", BOOLEAN,
         "Adds the accounts found in other programs' configuration. "
         "By default true until an account here has `imap` or `path`."),

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 
 from postroom.config.settings import Login
 from postroom.config.variables import UnsetVariable, expand_variables
@@ -11,6 +13,7 @@ from postroom.system.processes import run_command
 
 COMMAND_SECONDS = 60.0
 KEYRING_SERVICE = "postroom"
+_REMEMBER_SECONDS = 120
 
 
 class _NoPassword(Exception):
@@ -44,6 +47,19 @@ def find_password(login: Login, account: str) -> str:
         hint="Check the account's password or password_command. Without either, store it with: "
         f"keyring set {KEYRING_SERVICE} {login.user or account}",
     )
+
+
+def remembered(find: Callable[[], str]) -> Callable[[], str]:
+    """A password command may ask the owner, so a burst of connections runs it once."""
+    found: list[tuple[float, str]] = []
+
+    def password() -> str:
+        if not found or time.monotonic() - found[0][0] > _REMEMBER_SECONDS:
+            secret = find()
+            found[:] = [(time.monotonic(), secret)]
+        return found[0][1]
+
+    return password
 
 
 def _from_command(command: str | tuple[str, ...]) -> str:

@@ -84,6 +84,21 @@ class AccountSettings:
 
 
 @dataclass(frozen=True)
+class StoreSettings:
+    """A section of `calendars` or `address_books`. It has a path or a URL."""
+
+    name: str
+    path: Path | None = None
+    url: str = ""
+    login: Login | None = None
+    email: str = ""
+    account: str = ""  # whose policy it is under, and whose login it takes if it has none
+    read_only: bool = False
+    ca_file: Path | None = None
+    timeout: float = 30.0
+
+
+@dataclass(frozen=True)
 class Places:
     config_file: Path
     state_dir: Path
@@ -93,6 +108,8 @@ class Places:
 @dataclass(frozen=True)
 class Settings:
     accounts: tuple[AccountSettings, ...] = ()
+    calendars: tuple[StoreSettings, ...] = ()
+    address_books: tuple[StoreSettings, ...] = ()
     # Whether to add the accounts that other programs' configuration names.
     # Unless the owner says, only while no account here has a source of its own.
     discover: bool = True
