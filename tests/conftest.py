@@ -44,6 +44,15 @@ def bare_dovecot():
         yield server
 
 
+@pytest.fixture(scope="session")
+def pigeonhole():
+    """A Dovecot that delivers through Sieve, and whose folders are spelled "INBOX.A.B"."""
+    from tests.support.pigeonhole import Pigeonhole
+
+    with Pigeonhole(separator=".", prefix="INBOX.") as server:
+        yield server
+
+
 @pytest.fixture
 def smtp():
     """A server of this test's own, which requires STARTTLS and a login."""

@@ -46,6 +46,7 @@ def find_shelves(
         for kind, of_kind in sections
         for section in of_kind
     ]
+    configured += [_sieve_shelf(each) for each in holders if each.settings.sieve]
     return [*configured, *profiles, OwnedShelf(built_in)]
 
 
@@ -86,6 +87,26 @@ def _configured_shelf(
     user = section.login.user if section.login else section.account
     place = f"{kind} {section.path or section.url} {user}".strip()
     return OwnedShelf(Shelf(place, section.name, (kind,), find, bool(section.url)), own)
+
+
+def _sieve_shelf(holder: Holder) -> OwnedShelf:
+    account, key = holder.settings, holder.source.key
+
+    @cache
+    def find(_: StoreKind) -> list[Store]:
+        from postroom.config.secrets import find_password, remembered
+        from postroom.rules.dialects import SIEVE
+        from postroom.sources.sieve.login import Connector
+        from postroom.sources.sieve.store import ActiveScript
+
+        assert account.sieve and account.login
+        password = remembered(partial(find_password, account.login, account.name))
+        connector = Connector(account.sieve, account.login.user, password)
+        script = ActiveScript(key, connector.connect, _reader(holder).folder_map)
+        name = f"the Sieve script of {account.name}"
+        return [Store(StoreKind.RULES, key, name, script, script, format=SIEVE, account=key)]
+
+    return OwnedShelf(Shelf(f"sieve {key}", "Sieve", (StoreKind.RULES,), find), [holder])
 
 
 def profiles_of(holders: Sequence[Holder]) -> set[Path]:

@@ -35,6 +35,8 @@ def build_account(values: Values, spot: Spot) -> AccountSettings:
     """The name is left for `build_settings` to fill in."""
     if "imap" in values and "path" in values:
         raise spot.error("has both imap and path", "Keep one, or make them two accounts.")
+    if "sieve" in values and "imap" not in values:
+        raise spot.error("has sieve but no imap", "Add imap, which tells the folders' names.")
     if values["read_only"] and values["allow_purge"]:
         raise spot.error("has both read_only and allow_purge", "Remove one of them.")
     values.update(values.pop("smtp", {}))

@@ -56,6 +56,13 @@ _ENDPOINT_KEYS = (
 )
 _IMAP = Table("`imap`", _ENDPOINT_KEYS,
               partial(build_endpoint, {"tls": 993, "starttls": 143, "none": 143}))
+_SIEVE = Table("`sieve`", (
+    _ENDPOINT_KEYS[0],
+    Key("port", PORT, "The ManageSieve port.", 4190),
+    Key("security", Choice("tls", "starttls", "none"),
+        "How the connection is encrypted. Certificates are always verified.", "starttls"),
+    *_ENDPOINT_KEYS[3:],
+), partial(build_endpoint, dict.fromkeys(("tls", "starttls", "none"), 4190)))
 _SMTP = Table("`smtp`", (
     *_ENDPOINT_KEYS,
     Key("login", BOOLEAN, "False for a server that takes mail without a login.", True),
@@ -89,6 +96,7 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("path", PATH, "Mail on disk: anything that `--mail` opens."),
     Key("imap", _IMAP, "The server to read mail from."),
     Key("smtp", _SMTP, "The server to send mail through."),
+    Key("sieve", _SIEVE, "The server that keeps the rules of an `imap` account."),
     Key("user", NAME, "The login name, where it is not `email`."),
     Key("password", SECRET, "The password, best as `${VARIABLE}`."),
     Key("password_command", Command(),

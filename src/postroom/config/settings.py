@@ -42,6 +42,7 @@ class AccountSettings:
     path: Path | None = None
     imap: Endpoint | None = None
     smtp: Endpoint | None = None
+    sieve: Endpoint | None = None
     login: Login | None = None
     smtp_login: Login | None = None  # what `smtp` itself sets; the rest comes from `login`
     smtp_needs_login: bool = True

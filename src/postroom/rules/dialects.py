@@ -5,6 +5,7 @@ from typing import Protocol
 from postroom.model.records import Store
 from postroom.model.rules import PlainVocabulary, Rule, Vocabulary
 
+SIEVE = "Sieve"
 THUNDERBIRD_FILTERS = "Thunderbird filters"
 # Saved searches lie in a store of rules too, so that one journal serves both. It has no dialect.
 THUNDERBIRD_SEARCHES = "Thunderbird saved searches"
@@ -35,4 +36,8 @@ def dialect_of(store: Store) -> Dialect | None:
         from postroom.rules.thunderbird.filters import Filters
 
         return Filters(vocabulary_of(store))
+    if store.format == SIEVE:
+        from postroom.rules.sieve.script import SieveScript
+
+        return SieveScript(vocabulary_of(store), getattr(store.reader, "extensions", ()))
     return None

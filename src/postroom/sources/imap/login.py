@@ -73,7 +73,7 @@ class Connector:
             if not isinstance(error, Dropped | Refused):
                 raise
             # Not `Dropped` any more: there was no working connection to get back.
-            failure = ConnectionFailed(_without(password, error.message), hint=error.hint)
+            failure = ConnectionFailed(without_password(password, error.message), hint=error.hint)
         raise failure
 
     def _log_in(self, wire: "Wire", password: str) -> None:
@@ -99,12 +99,12 @@ class Connector:
             else:
                 wire.run("AUTHENTICATE", b"LOGIN", literal=_Sasl(user, secret).answer)
         except Refused as refusal:
-            reason = _without(password, refusal.reason)
+            reason = without_password(password, refusal.reason)
         except Dismissed as dismissal:
             # Some servers answer a wrong password by hanging up.
             if not re.search("auth|password|credential", dismissal.message, re.IGNORECASE):
                 raise
-            reason = _without(password, dismissal.message)
+            reason = without_password(password, dismissal.message)
         else:
             return
         # Raised out here, so that no traceback links to the server's unedited words.
@@ -126,7 +126,7 @@ class _Sasl:
         return next(self._answers, b"*")
 
 
-def _without(password: str, text: str) -> str:
+def without_password(password: str, text: str) -> str:
     """Some servers repeat the command that they refuse."""
     escaped = password.replace("\\", "\\\\").replace('"', '\\"')
     for form in (escaped, password, repr(escaped)[1:-1]):

@@ -62,6 +62,11 @@ def _spellings(tag: str, vocabulary: Vocabulary) -> list[bytes]:
     """The keywords that are shown as this tag. Other clients may have spelled it their way."""
     if known := [word for word in vocabulary.known if is_tag(word) and decode_name(word) == tag]:
         return known
+    return [keyword_for(tag)]
+
+
+def keyword_for(tag: str) -> bytes:
+    """Raises: InvalidArgument."""
     if not tag or _NOT_IN_ATOMS.search(tag) or not tag.isprintable():
         raise InvalidArgument(
             f"{tag!r} cannot be a tag on an IMAP server.",
@@ -71,4 +76,4 @@ def _spellings(tag: str, vocabulary: Vocabulary) -> list[bytes]:
     keyword = tag.encode() if plain else encode_name(tag)
     if not is_tag(keyword):
         raise InvalidArgument(f"{tag} cannot be a tag: mail programs use it for themselves.")
-    return [keyword]
+    return keyword

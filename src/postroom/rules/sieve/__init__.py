@@ -1,0 +1,1 @@
+"""Sieve scripts (RFC 5228) as a list of rules."""

@@ -1,0 +1,1 @@
+"""An account's active Sieve script, by ManageSieve (RFC 5804)."""

@@ -1,0 +1,65 @@
+"""Logging in to a ManageSieve server."""
+
+import time
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from postroom.config.settings import Endpoint
+from postroom.model.errors import AuthFailed, ConnectionFailed
+from postroom.sources.imap.login import FIRST_PAUSE, without_password
+from postroom.sources.sieve.session import Refused, Session
+
+# Takes a session, the user and the secret. The only part that knows a SASL mechanism.
+Authenticate = Callable[[Session, str, str], None]
+
+
+def with_password(session: Session, user: str, password: str) -> None:
+    offered = [name.upper() for name in session.capabilities.get("SASL", ())]
+    name, secret = (text.encode(errors="surrogateescape") for text in (user, password))
+    if "PLAIN" in offered:
+        session.authenticate("PLAIN", b64encode(b"\0" + name + b"\0" + secret))
+    elif "LOGIN" in offered:
+        session.authenticate("LOGIN", None, b64encode(name), b64encode(secret))
+    else:
+        is_plain = session.endpoint.security == "none"
+        raise AuthFailed(
+            f"{session.endpoint.host} accepts no password for Sieve on this connection.",
+            hint='Set security = "starttls".' if is_plain else "",
+        )
+
+
+class Connector:
+    """Does not repeat a refused secret at once, which could lock the account."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        user: str,
+        secret: Callable[[], str],
+        authenticate: Authenticate = with_password,
+    ) -> None:
+        self._endpoint, self._user = endpoint, user
+        self._secret, self._authenticate = secret, authenticate
+        self._refused: dict[int, tuple[float, str]] = {}
+
+    def connect(self) -> Session:
+        secret = self._secret()
+        until, message = self._refused.get(hash(secret), (0.0, ""))
+        if time.monotonic() >= until:
+            with ExitStack() as unless_logged_in:
+                session = Session(self._endpoint)
+                unless_logged_in.callback(session.close)
+                try:
+                    self._authenticate(session, self._user, secret)
+                except Refused as refusal:
+                    code, reason = refusal.response_code, without_password(secret, refusal.reason)
+                else:
+                    unless_logged_in.pop_all()
+                    return session
+            host = self._endpoint.host
+            if code == "TRYLATER":
+                raise ConnectionFailed(f"{host} is busy: {reason}", hint="Try again later.")
+            message = f"{host} refused the Sieve login of {self._user}: {reason}"
+            self._refused = {hash(secret): (time.monotonic() + FIRST_PAUSE, message)}
+        raise AuthFailed(message, hint="Sieve uses the account's user and password.")

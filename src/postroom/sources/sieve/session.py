@@ -1,0 +1,156 @@
+"""One ManageSieve connection (RFC 5804)."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from postroom.config.settings import Endpoint
+from postroom.model.errors import ConnectionFailed, ProtocolError, TlsFailed
+from postroom.sources import network
+from postroom.sources.imap.responses import printable, quote
+
+_LARGEST = 16 * 2**20  # of one reply
+_WORD = re.compile(rb'"((?:[^"\\]|\\.)*+)"|\{([0-9]{1,10})\+?\}\r?\n|([^\s"()]+)')
+_STATUS = re.compile(rb"(OK|NO|BYE)(?:\s+\(([^\s)]+)|\s)", re.IGNORECASE)
+
+Line = list[bytes]
+
+
+class Refused(ProtocolError):
+    def __init__(self, command: str, response_code: str, reason: str) -> None:
+        super().__init__(f"The Sieve server refused {command}: {reason or response_code}")
+        self.response_code, self.reason = response_code, reason
+
+
+class Literal(bytes):
+    """An argument that is never sent as a quoted string."""
+
+
+class Session:
+    """Connected and encrypted, but not logged in."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._socket = network.connect(endpoint)
+        self._input = self._socket.makefile("rb")
+        self._allowance = _LARGEST
+        try:
+            self.capabilities = _capabilities(self._reply("the connection"))
+            if endpoint.security == "starttls":
+                self._start_tls()
+        except BaseException:
+            self._drop()
+            raise
+
+    def run(self, command: str, *arguments: bytes) -> list[Line]:
+        """The lines before the OK.
+
+        Raises:
+            Refused, ConnectionFailed, ProtocolError
+        """
+        self._send(command.encode(), *map(_string, arguments))
+        return self._reply(command)
+
+    def authenticate(self, mechanism: str, first: bytes | None, *answers: bytes) -> None:
+        """All are in base64. A challenge beyond `answers` cancels the exchange."""
+        opening = [mechanism.encode(), *([] if first is None else [first])]
+        self._send(b"AUTHENTICATE", *map(_string, opening))
+        for answer in (*answers, b"*", None):
+            if self._line("AUTHENTICATE") is None:
+                break
+            if answer is None:
+                raise ProtocolError("The Sieve server does not end the login.")
+            self._send(_string(answer))
+        # A server may tell its extensions only to those who are logged in.
+        self.capabilities |= _capabilities(self.run("CAPABILITY"))
+
+    def close(self) -> None:
+        with suppress(ConnectionFailed):
+            self._send(b"LOGOUT")
+        self._drop()
+
+    def _drop(self) -> None:
+        self._input.close()
+        self._socket.close()
+
+    def _start_tls(self) -> None:
+        if "STARTTLS" not in self.capabilities:
+            raise TlsFailed(
+                f"{network.address_of(self.endpoint)} does not offer STARTTLS.",
+                hint="Check the port and security of the account's sieve.",
+            )
+        self.run("STARTTLS")
+        self._input.close()  # and with it anything that was sent ahead in plain text
+        self._socket = network.start_tls(self._socket, self.endpoint)
+        self._input = self._socket.makefile("rb")
+        self.capabilities = _capabilities(self._reply("STARTTLS"))
+
+    def _send(self, *words: bytes) -> None:
+        self._allowance = _LARGEST
+        with self._talking():
+            self._socket.sendall(b" ".join(words) + b"\r\n")
+
+    def _reply(self, command: str) -> list[Line]:
+        return list(iter(lambda: self._line(command), None))
+
+    def _line(self, command: str) -> Line | None:
+        """None for an OK."""
+        raw = self._read()
+        if raw.startswith((b"* ", b"220", b"+OK", b"HTTP/")):
+            raise ProtocolError(
+                f"{network.address_of(self.endpoint)} does not speak ManageSieve.",
+                hint="Check the port of the account's sieve. It is usually 4190.",
+            )
+        status, words = _STATUS.match(raw), []
+        while raw:
+            found, raw = list(_WORD.finditer(raw)), b""
+            for word in found:
+                if word[2]:
+                    words.append(self._read(int(word[2])))
+                    raw = self._read()
+                else:
+                    words.append(word[3] or re.sub(rb"\\(.)", rb"\1", word[1]))
+        if status is None:
+            return words
+        if status[1].upper() == b"OK":
+            return None
+        code = printable(status[2] or b"").upper()
+        reason = printable(words[-1]) if len(words) > 1 else ""
+        if status[1].upper() == b"BYE":
+            raise ConnectionFailed(f"The Sieve server hung up: {reason or code}")
+        raise Refused(command, code, reason)
+
+    def _read(self, size: int | None = None) -> bytes:
+        """A line, or so many bytes."""
+        if (size or 1) > self._allowance:
+            raise ProtocolError("The Sieve server's reply is too long.")
+        with self._talking():
+            data = self._input.readline(self._allowance) if size is None else self._input.read(size)
+            if len(data) < size if size is not None else not data.endswith(b"\n"):
+                raise ConnectionError("the reply broke off")
+        self._allowance -= len(data)
+        return data
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            where = network.address_of(self.endpoint)
+            raise ConnectionFailed(
+                f"The connection to {where} failed: {network.cause_of(error)}.",
+                hint="Check the network, and the port and security of the account's sieve.",
+            ) from None
+
+
+def _string(value: bytes) -> bytes:
+    if isinstance(value, Literal) or len(value) > 1000 or re.search(rb"[\0\r\n]", value):
+        return b"{%d+}\r\n%b" % (len(value), value)
+    return quote(value)
+
+
+def _capabilities(lines: list[Line]) -> dict[str, list[str]]:
+    return {
+        printable(name).upper(): b" ".join(values).decode(errors="replace").split()
+        for name, *values in filter(None, lines)
+    }
