@@ -69,6 +69,7 @@ class Store:
     refresh: Callable[[], None] | None = None  # has another program fetch it anew
     hand_over: Callable[["Edit"], None] | None = None  # shows it there, for the owner to save
     is_forbidden: bool = False  # it is a setting that makes it read-only
+    components: tuple[str, ...] = ()  # all that a calendar takes, such as VTODO. Empty: any
 
     def writable(self) -> RecordWriter:
         if self.writer:

@@ -102,6 +102,11 @@ def _target(search: EventSearch, request: Request) -> tuple[Store, str]:
         raise NotFound(f"No calendar is open: {'; '.join(search.gaps) or 'there is none'}.")
     if not usable:
         search.stores[0].writable()
+    kind, component = ("task", "VTODO") if request.kind == "task" else ("event", "VEVENT")
+    names = ", ".join(store.name for store in usable)
+    usable = [store for store in usable if not store.components or component in store.components]
+    if not usable:
+        raise Unsupported(f"No {kind} can be kept in {names}.")
     if len(usable) > 1 and any(store.writer for store in usable):
         names = ", ".join(store.name for store in usable)
         raise Ambiguous("There are several calendars.", hint=f"Set calendar to one of: {names}.")

@@ -1,0 +1,120 @@
+"""The copy of one server's collections, which answers when the server does not."""
+
+import json
+import uuid
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from postroom.model.records import Record
+from postroom.system.database import Database, Transaction
+
+# Starts the key of a member that has no UID, or another member's. Its name follows.
+BY_NAME = "href:"
+
+_SCHEMA = """
+CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE collections (
+    collection TEXT PRIMARY KEY, tag TEXT NOT NULL, revision TEXT NOT NULL
+);
+CREATE TABLE members (
+    collection TEXT, name TEXT, href TEXT, etag TEXT, uid TEXT, key TEXT, text TEXT,
+    UNIQUE (collection, name), UNIQUE (collection, key)
+);
+"""
+
+
+class Member(NamedTuple):
+    name: str  # the last part of its path, decoded
+    href: str  # the same, as the server spells it
+    etag: str
+    uid: str = ""
+    text: str = ""
+
+
+class Cache:
+    def __init__(self, path: Path) -> None:
+        self.database = Database(path, [_SCHEMA])
+
+    def note(self, name: str) -> Any:
+        with self.database.reading() as db:
+            return json.loads(db.value("SELECT value FROM notes WHERE name = ?", [name]) or "null")
+
+    def set_note(self, name: str, value: object) -> None:
+        with self.database.writing() as db:
+            db.run("INSERT OR REPLACE INTO notes VALUES (?, ?)", [name, json.dumps(value)])
+
+    def keep_only(self, collections: Sequence[str]) -> None:
+        with self.database.writing() as db:
+            for table in ("collections", "members"):
+                db.run(
+                    f"DELETE FROM {table} WHERE collection NOT IN (SELECT value FROM json_each(?))",
+                    [json.dumps(collections)],
+                )
+
+
+class Copy:
+    """Of one collection."""
+
+    def __init__(self, cache: Cache, collection: str) -> None:
+        self._database, self._collection = cache.database, collection
+
+    def tag(self) -> str:
+        """The server's, when this was last complete."""
+        return self._value("SELECT tag FROM collections WHERE collection = ?")
+
+    def revision(self) -> str:
+        """Changes with the members. Empty if the collection was never read."""
+        return self._value("SELECT revision FROM collections WHERE collection = ?")
+
+    def href_of(self, key: str) -> str:
+        return self._value("SELECT href FROM members WHERE collection = ? AND key = ?", key)
+
+    def etags(self) -> dict[str, str]:
+        return dict(self._rows("SELECT name, etag FROM members WHERE collection = ?"))
+
+    def records(self) -> list[Record]:
+        rows = self._rows("SELECT key, text, etag FROM members WHERE collection = ? ORDER BY name")
+        return [Record(*row) for row in rows]
+
+    def change(self, members: Iterable[Member] = (), gone: Iterable[str] = ()) -> None:
+        with self._database.writing() as db:
+            db.run_many(
+                "DELETE FROM members WHERE collection = ? AND name = ?",
+                [(self._collection, name) for name in gone],
+            )
+            for each in members:
+                db.run(
+                    "INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    (self._collection, *each[:4], self._key_for(db, each), each.text),
+                )
+            db.run(
+                "INSERT OR REPLACE INTO collections VALUES (?, '', ?)",
+                (self._collection, uuid.uuid4().hex),
+            )
+
+    def complete(self, tag: str) -> None:
+        with self._database.writing() as db:
+            db.run(
+                "INSERT INTO collections VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET tag = ?2",
+                (self._collection, tag, uuid.uuid4().hex),
+            )
+
+    def _key_for(self, db: Transaction, member: Member) -> str:
+        """A member keeps its key, even once the twin that held its UID has gone."""
+        kept = db.value(
+            "SELECT key FROM members WHERE collection = ? AND name = ? AND uid = ?",
+            (self._collection, member.name, member.uid),
+        )
+        is_taken = db.value(
+            "SELECT 1 FROM members WHERE collection = ? AND key = ?", (self._collection, member.uid)
+        )
+        is_usable = member.uid and not is_taken and not member.uid.startswith(BY_NAME)
+        return str(kept or (member.uid if is_usable else BY_NAME + member.name))
+
+    def _rows(self, sql: str, *bindings: str) -> list[Any]:
+        with self._database.reading() as db:
+            return db.rows(sql, (self._collection, *bindings))
+
+    def _value(self, sql: str, *bindings: str) -> str:
+        return next((str(row[0]) for row in self._rows(sql, *bindings)), "")

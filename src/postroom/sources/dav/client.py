@@ -1,0 +1,108 @@
+"""WebDAV requests to one site: the login, redirects, and what each refusal means."""
+
+from collections.abc import Iterable, Mapping
+
+from postroom.model.errors import (
+    AuthFailed,
+    ConnectionFailed,
+    LimitExceeded,
+    NotFound,
+    PermissionDenied,
+    PostroomError,
+    ProtocolError,
+)
+from postroom.sources.dav.connections import READS, Answer, Connections
+from postroom.sources.dav.credentials import Authorization
+from postroom.sources.dav.multistatus import (
+    DAV,
+    Resource,
+    precondition_in,
+    request_body,
+    resources_in,
+)
+from postroom.sources.dav.sites import Origin, is_same_site, joined, origin_of
+
+GONE = (404, 410)
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 8
+_KINDS: dict[int, type[PostroomError]] = {
+    403: PermissionDenied,
+    **dict.fromkeys(GONE, NotFound),
+    **dict.fromkeys((413, 429, 507), LimitExceeded),
+    **dict.fromkeys((502, 503, 504), ConnectionFailed),
+}
+
+
+class Client:
+    def __init__(
+        self, url: str, authorization: Authorization | None, connections: Connections
+    ) -> None:
+        self.url = url
+        self._authorization = authorization
+        self._connections = connections
+
+    def request(
+        self, method: str, url: str, headers: Mapping[str, str] | None = None, body: bytes = b""
+    ) -> Answer:
+        """Any answer but a refused login. Only reads follow redirects."""
+        previous = configured = origin_of(self.url)
+        for _ in range(_MOST_REDIRECTS):
+            origin = origin_of(url)
+            is_own = is_same_site(configured, origin)
+            is_public = method == "GET" and origin.is_secure and not self._authorization
+            if not (is_own or is_public) or previous.is_secure > origin.is_secure:
+                raise _elsewhere(previous, origin)
+            sent = {"User-Agent": "postroom", **(headers or {})}
+            if self._authorization:
+                sent["Authorization"] = self._authorization()
+            answer = self._connections.exchange(method, url, sent, body)
+            if answer.status == 401:
+                raise self._login_refused(answer)
+            location = answer.headers.get("Location")
+            if not (answer.status in _REDIRECTS and location and method in READS):
+                return answer
+            previous, url = origin, joined(url, location)
+        raise ProtocolError(f"{configured} redirects without end.")
+
+    def properties(self, url: str, names: Iterable[str], depth: int = 0) -> list[Resource]:
+        body = request_body(f"{DAV}propfind", names)
+        return self.multistatus("PROPFIND", url, body, depth)
+
+    def multistatus(self, method: str, url: str, body: bytes, depth: int) -> list[Resource]:
+        headers = {"Depth": str(depth), "Content-Type": "application/xml; charset=utf-8"}
+        answer = self.request(method, url, headers, body)
+        if answer.status != 207:
+            raise refusal(method, answer)
+        return resources_in(answer.body, answer.url)
+
+    def _login_refused(self, answer: Answer) -> AuthFailed:
+        origin = origin_of(answer.url)
+        if not self._authorization:
+            return AuthFailed(f"{origin} asks for a login.", hint="Set user and password.")
+        offers = " ".join(answer.headers.get_all("WWW-Authenticate", [])).lower()
+        if "digest" in offers and "basic" not in offers:
+            return AuthFailed(
+                f"{origin} asks for Digest authentication, which postroom lacks.",
+                hint="Switch the server to Basic authentication, over https.",
+            )
+        return AuthFailed(
+            f"{origin} refused the login.",
+            hint="Check user and password. Many providers need an app password.",
+        )
+
+
+def refusal(method: str, answer: Answer) -> PostroomError:
+    unmet = precondition_in(answer.body)
+    kind = _KINDS.get(answer.status, ProtocolError)
+    if kind is PermissionDenied and unmet not in ("", "need-privileges"):
+        kind = ProtocolError
+    why = f" ({unmet})" if unmet else ""
+    return kind(f"{origin_of(answer.url)} answered {method} with HTTP {answer.status}{why}.")
+
+
+def _elsewhere(source: Origin, target: Origin) -> PermissionDenied:
+    what = "is another site" if target.is_secure else "is not encrypted"
+    return PermissionDenied(
+        f"{source} points to {target}, which {what}, so nothing was sent there.",
+        hint="If that is the right server, the owner can set url to it.",
+    )

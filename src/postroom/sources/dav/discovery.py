@@ -1,0 +1,114 @@
+"""From whatever URL the owner has to the collections behind it (RFC 6764)."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from postroom.model.errors import NotFound, PermissionDenied, ProtocolError
+from postroom.sources.dav.client import Client
+from postroom.sources.dav.multistatus import CALDAV, DAV, TAGS, TYPE, Dialect, Resource
+from postroom.sources.dav.sites import joined
+
+# The server is there, and does not give what was asked for.
+REFUSALS = (NotFound, PermissionDenied, ProtocolError)
+
+_PRINCIPAL = f"{DAV}current-user-principal"
+_ADDRESSES = f"{CALDAV}calendar-user-address-set"
+_NAME = f"{DAV}displayname"
+_PRIVILEGES = f"{DAV}current-user-privilege-set"
+_COMPONENTS = f"{CALDAV}supported-calendar-component-set"
+_WRITING = {f"{DAV}{name}" for name in ("all", "write", "write-content", "bind")}
+
+
+class Layout(NamedTuple):
+    homes: Sequence[str]
+    depth: int  # 0 where the one home is the collection itself
+    addresses: Sequence[str]
+
+
+class Collection(NamedTuple):
+    url: str  # ends in a slash
+    name: str
+    components: Sequence[str]  # none: any
+    is_writable: bool
+    tag: str
+
+    @property
+    def key(self) -> str:
+        """Without the host, since iCloud moves people between its hosts."""
+        return unquote(urlsplit(self.url).path)
+
+
+def discover(client: Client, dialect: Dialect) -> Layout:
+    # Only from a root: a mistyped collection must not open all the others.
+    if urlsplit(client.url).path.strip("/"):
+        return _starting_at(client, client.url, dialect)
+    try:
+        return _starting_at(client, client.url, dialect)
+    except REFUSALS:
+        well_known = joined(client.url, f"/.well-known/{dialect.name.lower()}")
+        return _starting_at(client, well_known, dialect)
+
+
+def collections_in(client: Client, layout: Layout, dialect: Dialect) -> list[Collection]:
+    names = (TYPE, _NAME, _PRIVILEGES, _COMPONENTS, *TAGS)
+    found = [
+        _collection(resource)
+        for home in layout.homes
+        for resource in client.properties(home, names, layout.depth)
+        if resource.is_a(dialect.collection)
+    ]
+    by_key = {each.key: each for each in found if _holds_anything_we_read(each)}
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def _starting_at(client: Client, url: str, dialect: Dialect) -> Layout:
+    start = principal = _describe(client, url, dialect)
+    is_collection, fault = start.is_a(dialect.collection), None
+    for href in start.hrefs(_PRINCIPAL)[:1] if not start.is_a(f"{DAV}principal") else ():
+        try:
+            principal = _describe(client, joined(start.url, href), dialect)
+        except REFUSALS as refused:
+            fault = refused
+    addresses = [
+        unquote(href[7:]) for href in principal.hrefs(_ADDRESSES) if href[:7].lower() == "mailto:"
+    ]
+    if is_collection:
+        return Layout([start.url], 0, addresses)
+    homes = [joined(principal.url, href) for href in principal.hrefs(dialect.home_set)]
+    if not (homes and principal is start):
+        as_home = Layout([start.url], 1, addresses)
+        with suppress(*REFUSALS):
+            if collections_in(client, as_home, dialect):
+                return as_home
+    # A collection of the other kind leads to the principal too, but was not meant to.
+    is_other_kind = any(e.tag.endswith(("}calendar", "}addressbook")) for e in start.within(TYPE))
+    if homes and not is_other_kind:
+        return Layout(homes, 1, addresses)
+    raise fault or NotFound(
+        f"There is no {dialect.name} collection or account at its url.",
+        hint="Set url to the address that the provider gives for it.",
+    )
+
+
+def _describe(client: Client, url: str, dialect: Dialect) -> Resource:
+    resources = client.properties(url, (TYPE, _PRINCIPAL, dialect.home_set, _ADDRESSES))
+    return resources[0] if resources else Resource(url, {})
+
+
+def _collection(resource: Resource) -> Collection:
+    url = resource.url.rstrip("/")
+    name = resource.text(_NAME) or unquote(url.rpartition("/")[2])
+    privileges = {each.tag for each in resource.within(_PRIVILEGES)}
+    return Collection(
+        url + "/",
+        "".join(filter(str.isprintable, " ".join(name.split())))[:100],
+        [each.get("name", "").upper() for each in resource.within(_COMPONENTS)],
+        not privileges or not privileges.isdisjoint(_WRITING),
+        resource.tag,
+    )
+
+
+def _holds_anything_we_read(collection: Collection) -> bool:
+    return not collection.components or bool({"VEVENT", "VTODO"} & {*collection.components})

@@ -1,0 +1,122 @@
+"""The stores behind one configured URL."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from postroom.config.settings import StoreSettings
+from postroom.model.errors import NotFound, PostroomError
+from postroom.model.records import Shelf, Store, StoreKind
+from postroom.sources.dav.cache import Cache, Copy
+from postroom.sources.dav.client import Client
+from postroom.sources.dav.connections import Connections
+from postroom.sources.dav.credentials import basic
+from postroom.sources.dav.discovery import REFUSALS, Collection, Layout, collections_in, discover
+from postroom.sources.dav.multistatus import DIALECTS
+from postroom.sources.dav.reader import CopyReader
+from postroom.sources.dav.subscription import Subscription
+from postroom.sources.dav.syncing import Remote
+from postroom.sources.dav.writer import DavWriter
+
+_LAYOUT_SECONDS = 24 * 3600
+
+
+def dav_shelf(
+    kind: StoreKind, settings: StoreSettings, password: Callable[[], str], cache_dir: Path
+) -> Shelf:
+    user = settings.login.user if settings.login else ""
+    url = re.sub(r"(?i)^webcal:", "https:", settings.url.strip())
+    authorization = basic(user, password) if user else None
+    client = Client(url, authorization, Connections(settings.ca_file, settings.timeout))
+    place = hashlib.sha256(json.dumps([kind, url, user]).encode()).hexdigest()[:16]
+    server = _Server(kind, settings.name, client, Cache(cache_dir / "dav" / f"{place}-v1.db"))
+    return Shelf(place, settings.name, (kind,), lambda _: server.stores(), is_remote=True)
+
+
+class _Server:
+    def __init__(self, kind: StoreKind, name: str, client: Client, cache: Cache) -> None:
+        self._kind, self._name, self._client, self._cache = kind, name, client, cache
+        self._dialect = DIALECTS[kind]
+        self._subscription = Subscription(client, cache)
+
+    def stores(self) -> list[Store]:
+        if self._subscription.copy.revision():
+            return [self._subscribed()]
+        known, fault = self._cache.note("collections"), None
+        try:
+            collections = self._collections()
+        except PostroomError as error:
+            if not known:
+                if self._is_subscription(error):
+                    return [self._subscribed()]
+                raise
+            collections, fault = [Collection(*each) for each in known], error
+        if json.dumps(collections) != json.dumps(known):
+            self._cache.set_note("collections", collections)
+            self._cache.keep_only([each.key for each in collections])
+        if not collections:
+            raise NotFound(f"The server has no {self._kind} for this login.")
+        addresses = tuple(Layout(*self._cache.note("layout")[1]).addresses)
+        return [self._store(each, len(collections) == 1, addresses, fault) for each in collections]
+
+    def _collections(self) -> list[Collection]:
+        """One request for each home, which also tells whether anything in it has changed."""
+        found_at, fields = self._cache.note("layout") or (0, None)
+        if fields and 0 <= time.time() - found_at < _LAYOUT_SECONDS:
+            with suppress(*REFUSALS):
+                return collections_in(self._client, Layout(*fields), self._dialect)
+        layout = discover(self._client, self._dialect)
+        collections = collections_in(self._client, layout, self._dialect)
+        self._cache.set_note("layout", [time.time(), layout])
+        return collections
+
+    def _is_subscription(self, dav_fault: PostroomError) -> bool:
+        if self._kind != StoreKind.CALENDAR or not isinstance(dav_fault, REFUSALS):
+            return False
+        try:
+            self._subscription.refresh()
+        except PostroomError:
+            if urlsplit(self._client.url).path.lower().endswith(".ics"):
+                raise
+            return False
+        return True
+
+    def _store(
+        self,
+        collection: Collection,
+        is_alone: bool,
+        addresses: tuple[str, ...],
+        fault: PostroomError | None,
+    ) -> Store:
+        copy = Copy(self._cache, collection.key)
+        remote = Remote(self._client, self._dialect, collection.url, copy)
+        return Store(
+            self._kind,
+            collection.key,
+            self._name if is_alone else collection.name,
+            CopyReader(copy, remote.sync, fault or collection.tag),
+            DavWriter(remote, collection.components) if collection.is_writable else None,
+            "" if collection.is_writable else "the server lets this login only read it",
+            format=self._dialect.name,
+            addresses=addresses,
+            is_shared=True,
+            # Not only with calendar-auto-schedule: Radicale's mail hook, for one, is unannounced.
+            mails_attendees=self._kind == StoreKind.CALENDAR,
+            components=tuple(collection.components),
+        )
+
+    def _subscribed(self) -> Store:
+        return Store(
+            self._kind,
+            "subscription",
+            self._name,
+            CopyReader(self._subscription.copy, self._subscription.sync),
+            why_read_only="it is a subscription",
+            format="subscription",
+            refresh=self._subscription.refresh,
+        )
