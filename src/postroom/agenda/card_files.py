@@ -1,20 +1,10 @@
 """A .vcf file's bytes as cards, and back with one card changed and every other byte kept."""
 
-import codecs
 import re
 
 from postroom.agenda.card_lines import BEGIN, END, CardLine, card_lines
-from postroom.mime.charsets import codec_for, decode
-from postroom.mime.guess import guess_codec
+from postroom.agenda.saved_text import SavedText
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "",
-}
-_CHARSET = re.compile(r'[^:]*;CHARSET="?([\w-]+)', re.IGNORECASE)
 _AGENT = re.compile(r"AGENT[^:]*:\s*\Z", re.IGNORECASE)
 # What joining files that lack a last line end gives.
 _JOINED = re.compile(r"(?<=[\r\n]END:VCARD)(?=(?:\xef\xbb\xbf|\ufeff)?BEGIN:VCARD)", re.IGNORECASE)
@@ -24,12 +14,8 @@ class CardFile:
     """`cards` holds the text of each card, damaged ones too. `stray` counts other lines."""
 
     def __init__(self, data: bytes) -> None:
-        self._bom = next((bom for bom in _BOMS if data.startswith(bom)), b"")
-        data = data[len(self._bom) :]
-        self._wide = _BOMS.get(self._bom) or _wide_codec(data)
-        # Narrow text is split as Latin-1, a character for a byte: each line has its own charset.
-        self._text = data.decode(self._wide or "latin-1", "replace")
-        self._legacy = "" if self._wide or _is_mostly_utf8(data) else guess_codec(data)
+        self._saved = SavedText(data)
+        self._text = self._saved.text
         self._spans: list[tuple[int, int]] = []
         self.stray = 0
         self._split()
@@ -40,12 +26,13 @@ class CardFile:
         start, end = (len(self._text),) * 2 if index is None else self._spans[index]
         before, old, after = self._text[:start], self._text[start:end], self._text[end:]
         known = {self._line(line): line.raw for line in card_lines(old)}
-        new = "".join(known.get(each.raw) or self._encoded(each) for each in card_lines(text or ""))
+        lines = (each.raw for each in card_lines(text or ""))
+        new = "".join(known.get(line) or self._saved.encoded(line) for line in lines)
         if index is None and before and before[-1] not in "\r\n":
-            before += "\r\n"
+            before += self._saved.line_end
         if new and after and new[-1] not in "\r\n":
-            new += "\r\n"
-        return self._bom + (before + new + after).encode(self._wide or "latin-1")
+            new += self._saved.line_end
+        return self._saved.as_bytes(before + new + after)
 
     def _split(self) -> None:
         position = start = depth = 0
@@ -72,40 +59,4 @@ class CardFile:
         return card if card.isascii() else "".join(map(self._line, card_lines(card)))
 
     def _line(self, line: CardLine) -> str:
-        if self._wide or line.raw.isascii():
-            return line.raw
-        if _is_utf8(raw := line.raw.encode("latin-1")):
-            return raw.decode()
-        # Unfolded, since a fold may lie within a character.
-        charset = _CHARSET.match(line.text)
-        text = decode(line.text.encode("latin-1"), charset[1] if charset else self._legacy)
-        return text + line.raw[len(line.raw.rstrip("\r\n")) :]
-
-    def _encoded(self, line: CardLine) -> str:
-        if self._wide:
-            return line.raw
-        charset = _CHARSET.match(line.text)
-        try:
-            data = line.raw.encode((codec_for(charset[1]) if charset else self._legacy) or "utf-8")
-        except UnicodeEncodeError:
-            data = line.raw.encode(errors="replace")
-        return data.decode("latin-1")
-
-
-def _wide_codec(data: bytes) -> str:
-    if len(data) < 4 or data[:4].count(0) != 2:
-        return ""
-    return "utf-16-le" if data[0] else "utf-16-be"
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _is_mostly_utf8(data: bytes) -> bool:
-    text = data.decode(errors="replace")
-    return 4 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))
+        return self._saved.decoded(line.raw, line.text)

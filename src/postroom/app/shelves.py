@@ -64,7 +64,7 @@ def _configured_shelf(
         if section.path:
             from postroom.sources.agenda_files.shelves import file_shelf
 
-            return file_shelf(kind, section)
+            return file_shelf(kind, section, places.cache_dir)
         from postroom.config.secrets import find_password, remembered
         from postroom.sources.dav.shelves import dav_shelf
 

@@ -1,0 +1,1 @@
+"""Calendars and address books in .ics files, .vcf files and vdir folders."""

@@ -1,0 +1,80 @@
+"""The two kinds of file, behind one face."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from postroom.agenda.calendar_files import KEY_PROPERTY, CalendarFile
+from postroom.agenda.card_files import CardFile
+from postroom.agenda.lines import escape, fold, unescape, unfold, write_line
+from postroom.model.records import StoreKind
+
+
+class Item(NamedTuple):
+    uid: str
+    mark: str  # a key that was written into it
+    content: str  # tells it from others with the same UID, or with none
+    text: str
+
+
+class Document(NamedTuple):
+    items: Sequence[Item]
+    gaps: Sequence[str]
+    is_foreign: bool  # it holds something else, and is never written to
+    with_item: Callable[[int | None, str | None], bytes]  # replaced, removed or appended
+
+
+class Format(NamedTuple):
+    name: str
+    suffixes: tuple[str, ...]
+    read: Callable[[bytes], Document]
+    before_key: re.Pattern[str]  # what a key is written after; its group is the line end
+
+    def marked(self, text: str, key: str) -> str:
+        """With its key written into it: as its UID, unless it has one."""
+        has_uid = any(item.uid for item in self.read(text.encode()).items)
+        line = fold(write_line(KEY_PROPERTY if has_uid else "UID", escape(key)))
+        return self.before_key.sub(lambda at: at[0] + line.replace("\r\n", at[1]), text)
+
+
+def _read_calendar(data: bytes) -> Document:
+    file = CalendarFile(data)
+    items = [Item(*record) for record in file.records]
+    return Document(items, file.gaps, file.is_foreign, file.with_record)
+
+
+def _read_cards(data: bytes) -> Document:
+    file = CardFile(data)
+    items = [
+        Item(_value(_UID, card), _value(_MARK, card), "\n".join(card.split()), card)
+        for card in file.cards
+    ]
+    gaps = [f"{file.stray} of its lines belong to no card"] if file.stray and items else []
+    return Document(items, gaps, bool(file.stray and not items), file.with_card)
+
+
+def _property(name: str) -> re.Pattern[str]:
+    value = r"([^\r\n]*(?:[\r\n]+[ \t][^\r\n]*)*)"
+    return re.compile(rf"[\r\n]{name}(?:;[^:\r\n]*)?:{value}", re.IGNORECASE)
+
+
+def _value(pattern: re.Pattern[str], card: str) -> str:
+    found = pattern.search(card)
+    return unescape("".join(unfold(found[1]))).strip() if found else ""
+
+
+_UID, _MARK = _property("UID"), _property(KEY_PROPERTY)
+FORMATS = {
+    StoreKind.CALENDAR: Format(
+        "iCalendar",
+        (".ics", ".ical"),
+        _read_calendar,
+        re.compile(r"(?<=[\r\n])BEGIN:V(?:EVENT|TODO)[ \t]*(\r*\n|\r)", re.IGNORECASE),
+    ),
+    StoreKind.BOOK: Format(
+        "vCard",
+        (".vcf", ".vcard"),
+        _read_cards,
+        re.compile(r"(\r*\n|\r)(?=END[ \t]*:[ \t]*VCARD[\s\x00\x1a]*\Z)", re.IGNORECASE),
+    ),
+}

@@ -1,0 +1,48 @@
+"""The calendars or address books at a configured path."""
+
+from pathlib import Path
+
+from postroom.config.settings import StoreSettings
+from postroom.mime.charsets import decode
+from postroom.model.records import Shelf, Store, StoreKind
+from postroom.sources.agenda_files.collection import Collection, files_in
+from postroom.sources.agenda_files.formats import FORMATS, Format
+
+
+def file_shelf(kind: StoreKind, settings: StoreSettings, cache_dir: Path) -> Shelf:
+    assert settings.path
+    root, format_ = settings.path, FORMATS[kind]
+    opened: dict[Path, Collection] = {}
+
+    def store_at(path: Path) -> Store:
+        if path not in opened:
+            opened[path] = Collection(path, format_, cache_dir)
+        key, name = (".", settings.name) if path == root else (path.name, _display_name(path))
+        return Store(kind, key, name, opened[path], opened[path], format=format_.name)
+
+    return Shelf(str(root), settings.name, (kind,), lambda _: [*map(store_at, _in(root, format_))])
+
+
+def _in(root: Path, format_: Format) -> list[Path]:
+    if not root.is_dir():
+        return [root]
+    folders = sorted(each for each in root.iterdir() if each.is_dir() and each.name[0] != ".")
+    inner = [folder for folder in folders if _is_collection(folder, format_)]
+    return inner if inner and not files_in(root, format_) else [root, *inner]
+
+
+def _is_collection(folder: Path, format_: Format) -> bool:
+    """One that holds nothing yet counts, and so does one whose listing will tell of its fault."""
+    try:
+        names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+        return names <= {"displayname", "color", "description"} or bool(files_in(folder, format_))
+    except OSError:
+        return True
+
+
+def _display_name(folder: Path) -> str:
+    try:
+        name = decode((folder / "displayname").read_bytes()).removeprefix("\ufeff")
+    except OSError:
+        name = ""
+    return " ".join(name.split())[:100] or folder.name.encode(errors="replace").decode()
