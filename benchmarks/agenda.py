@@ -9,11 +9,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from statistics import median
 
 import pytest
 
-from tests.support.calendars import MemoryCalendar, calendar, event, opened_on
+from tests.support.calendars import calendar, event
+from tests.support.room import opened
 
 EVENTS = 10_000
 FIRST_DAY = datetime(2018, 1, 1, tzinfo=UTC)
@@ -50,20 +52,22 @@ def main() -> None:
         import recurring_ical_events
     except ImportError:
         sys.exit("This benchmark needs: pip install recurring-ical-events")
-    text = made_up_calendar()
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
         patch.setenv("POSTROOM_HOME", home)
-        with opened_on(MemoryCalendar(text), config="discover = false") as tools:
+        file = Path(home, "large.ics")
+        file.write_bytes(made_up_calendar().encode())
+        with opened(f"discover = false\n[calendars.large]\npath = '{file}'") as tools:
 
             def ours() -> int:
                 return tools.list_events(start=START.isoformat(), end=END.isoformat())["total"]
 
             costs = {"list_events, first call": timed(ours, 1), "list_events, warm": timed(ours, 9)}
 
-    def theirs() -> int:
-        return len(recurring_ical_events.of(icalendar.Calendar.from_ical(text)).between(START, END))
+        def theirs() -> int:
+            parsed = icalendar.Calendar.from_ical(file.read_bytes())
+            return len(recurring_ical_events.of(parsed).between(START, END))
 
-    peer, expected = costs["icalendar with recurring-ical-events"] = timed(theirs, 1)
+        peer, expected = costs["icalendar with recurring-ical-events"] = timed(theirs, 1)
     for name, (seconds, found) in costs.items():
         if found != expected:
             sys.exit(f"{name} found {found} occurrences, not {expected}.")

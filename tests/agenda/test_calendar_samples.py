@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from postroom.mime.charsets import decode
-from tests.support.calendars import MemoryCalendar, local_zone, opened_on
+from tests.support.calendars import local_zone
+from tests.support.room import opened
 
 SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "samples" / "ical"
 pytestmark = pytest.mark.skipif(not SAMPLES.is_dir(), reason="../shared is absent")
@@ -17,8 +17,8 @@ def counted(occurrences):
 
 def test_every_sample_gives_the_expected_occurrences():
     expected = json.loads((SAMPLES / "expected.json").read_bytes())
-    calendars = [MemoryCalendar(decode((SAMPLES / name).read_bytes()), name) for name in expected]
-    with local_zone("UTC"), opened_on(*calendars) as tools:
+    config = "".join(f"[calendars.'{name}']\npath = '{SAMPLES / name}'\n" for name in expected)
+    with local_zone("UTC"), opened(config) as tools:
         for name, truth in expected.items():
             window = truth["window"] or {"start": "2000-01-01", "end": "2025-01-01"}
             page = tools.list_events(calendar=name, limit=500, **window)

@@ -87,6 +87,8 @@ def test_commands_never_import_the_mcp_sdk(maildir):
 def test_the_demo_prints_lines_that_connect_a_client():
     done = postroom("demo")
     assert done.returncode == 0 and "Lease renewal" in done.stdout
+    for text in ("Press check", "not answered", "Sign the studio lease", "jonas@example.org"):
+        assert text in done.stdout
     server = json.loads(done.stdout.splitlines()[-1])["mcpServers"]["postroom-demo"]
     with served(arguments=server["args"][2:]) as tools:
         assert tools.search_mail(query='subject:"lease renewal"')["total"] == 6

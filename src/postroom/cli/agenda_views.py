@@ -26,6 +26,7 @@ def show_agenda(result: Json) -> None:
 
 def _row(day: str, item: Json) -> list[Cell]:
     marks = [item.get(name, "") for name in ("status", "my_answer")]
+    marks += ["not answered"] if item.get("my_answer") == "needs-action" else []
     title = f"free for {item['minutes']} min" if "minutes" in item else item.get("title", "")
     return [
         Cell(day, "bold"),

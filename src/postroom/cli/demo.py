@@ -6,7 +6,7 @@ import sys
 
 from postroom.app.desk import Desk
 from postroom.app.room import Postroom
-from postroom.cli.terminal import say
+from postroom.cli.terminal import Cell, print_table, say
 from postroom.cli.tool_commands import COMMANDS, show
 from postroom.config.places import find_places
 from postroom.demo.home import prepare
@@ -27,6 +27,7 @@ def run_demo(reset: bool) -> int:
         hits = _step(room, "search", 'subject:"lease renewal"')
         if hits["items"]:
             _step(room, "thread", hits["items"][0]["id"])
+        _show_agenda_and_people(room)
         _clear_and_restore_newsletters(room)
         if hits["items"]:
             _stage_reply(room)
@@ -35,6 +36,7 @@ def run_demo(reset: bool) -> int:
     say("\nReview that reply, in a browser or here, and try more:", "bold")
     say(f"  {shlex.join(command)} web")
     say(f"  {shlex.join(command)} outbox")
+    say(f"  {shlex.join(command)} agenda")
     say(f"  {shlex.join(command)} count --by sender")
     say("\nConnect Claude Code to it:", "bold")
     say(f"  claude mcp add postroom-demo -- {shlex.join(command)} serve")
@@ -49,6 +51,19 @@ def _step(room: Postroom, name: str, argument: str) -> Json:
     result = run_tool(Call(room), command.tool, {command.positional: argument})
     show(command, result)
     return result
+
+
+def _show_agenda_and_people(room: Postroom) -> None:
+    agenda = COMMANDS["agenda"]
+    for flags, arguments in (("", {}), (" --kind task", {"kind": "task"})):
+        say(f"\n$ postroom agenda{flags}", "bold")
+        show(agenda, run_tool(Call(room), agenda.tool, arguments))
+    for hit in run_tool(Call(room), "search_mail", {"query": "has:invite", "limit": 1})["items"]:
+        _step(room, "read", hit["id"])
+    say("\n$ postroom call search_contacts", "bold")
+    people = run_tool(Call(room), "search_contacts", {})["items"]
+    fields = [[each.get("name", ""), *each.get("emails", [])[:1]] for each in people]
+    print_table([[Cell(text) for text in [*texts, ""][:2]] for texts in fields])
 
 
 def _clear_and_restore_newsletters(room: Postroom) -> None:

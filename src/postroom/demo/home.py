@@ -1,18 +1,27 @@
-"""The folder that holds the sample mailbox and its configuration."""
+"""The folder that holds the sample mailbox, calendar and address book, and their configuration."""
 
 import shutil
 from datetime import datetime
 from pathlib import Path
 
+from postroom.demo.agenda import create_book, create_calendar
 from postroom.demo.mailbox import OWNER, create_mailbox
 from postroom.system.files import make_private_folder
 
 _CONFIG = f"""\
+allow_contact_changes = true
+
 [accounts.demo]
 email = "{OWNER}"
 path = "mail"
 display_name = "Ada Lindqvist"
 sent_only = true  # approved mail goes to the Sent folder and nowhere else
+
+[calendars.studio]
+path = "studio.ics"
+
+[address_books.people]
+path = "people.vcf"
 """
 
 
@@ -22,6 +31,9 @@ def prepare(folder: Path, *, reset: bool = False) -> Path:
     if reset or not config_file.exists():
         shutil.rmtree(folder, ignore_errors=True)
         make_private_folder(folder)
-        create_mailbox(folder / "mail", datetime.now().astimezone())
+        now = datetime.now().astimezone()
+        create_mailbox(folder / "mail", now)
+        create_calendar(folder / "studio.ics", now)
+        create_book(folder / "people.vcf")
         config_file.write_text(_CONFIG, encoding="utf-8")
     return config_file
