@@ -180,7 +180,7 @@ class Desk:
         with self._state.reading() as db:
             item = _as_shown(db, mailboxes, item_id, digest, _CHANGEABLE)
             tool = _tool_of(db, item)
-        if len(item.parcels) > 1 or not item.parcels[0].is_mail or item.state == State.UNKNOWN:
+        if not item.is_one_letter or item.state == State.UNKNOWN:
             raise InvalidArgument("Only a single mail that has not left can be edited.")
         old = letter_of(item.parcels[0])
         body = body.replace("\r\n", "\n")

@@ -17,7 +17,7 @@ from postroom.model.errors import (
     describe,
 )
 from postroom.model.folder_names import comparable
-from postroom.model.records import STORE_PREFIX, Store, StoreKind
+from postroom.model.records import STORE_PREFIX, Shelf, Store, StoreKind
 
 _ONLY_THE_OWNER = "Only the owner can change that, in postroom's configuration."
 _BUILT_IN = "built-in"
@@ -36,10 +36,13 @@ class Stores:
         self._settings = settings
         self._accounts = accounts
 
-    def of(self, kind: StoreKind, tool: str = "") -> FoundStores:
+    def shelves_of(self, kind: StoreKind) -> list[Shelf]:
+        return [each.shelf for each in self._shelves.values() if kind in each.shelf.kinds]
+
+    def of(self, kind: StoreKind, tool: str = "", shelf_id: str = "") -> FoundStores:
         """Those that `tool` may use. Where a setting forbids changes, a store has no writer."""
         found = FoundStores([], [])
-        for owned in self._shelves.values():
+        for owned in [self._shelves[shelf_id]] if shelf_id else self._shelves.values():
             try:
                 stores = self._on(owned, kind)
             except (PostroomError, OSError) as fault:

@@ -150,6 +150,14 @@ class View:
     def in_folder(self, folder_id: int) -> list[int]:
         return self._messages("seq IN (SELECT message FROM placements WHERE folder = ?)", folder_id)
 
+    def having(self, trait: Trait, since: float, senders: Iterable[str] | None) -> list[int]:
+        """From any of these senders, which are in lower case, or else from anybody."""
+        condition = f"traits & {trait.value} AND coalesce(date, ?1) >= ?1"
+        if senders is None:
+            return self._messages(condition, int(since))
+        condition += " AND lower(sender) IN (SELECT value FROM json_each(?2))"
+        return self._messages(condition, int(since), json.dumps([*senders]))
+
     def thread(self, thread: int) -> list[int]:
         return self._messages("thread = ?", thread)
 

@@ -57,11 +57,28 @@ def show_count(result: Json) -> None:
     say(f"{_plural(result['total'], 'message')}, {result['unread']:,} unread")
 
 
+def _show_invite(invite: Json) -> None:
+    def timed(event: Json) -> str:
+        times = " to ".join(event[key] for key in ("start", "end") if key in event)
+        return f"{event.get('title', '')} {times}".strip()
+
+    say(f"{invite['kind'].capitalize()}: {timed(invite)}", "cyan")
+    for key in ("recurrence", "location", "organizer", "my_answer", "outdated", "newer"):
+        if key in invite:
+            say(f"  {key.replace('_', ' ')}: {invite[key]}")
+    for each in invite.get("answers", ()):
+        say(f"  {each.get('address', '')}: {each.get('answer', '')}")
+    for clash in invite.get("clashes", ()):
+        say(f"  clashes with {timed(clash)}", "yellow")
+
+
 def _show_content(item: Json) -> None:
     for warning in item.get("warnings", ()):
         say(f"Warning: {warning}", "yellow")
     if "hidden_chars" in item:
         say(f"{_plural(item['hidden_chars'], 'hidden character')} left out", "yellow")
+    if "invite" in item:
+        _show_invite(item["invite"])
     if "body" in item:
         say(item["body"].rstrip())
     print_table(
@@ -126,6 +143,8 @@ def show_accounts(result: Json) -> None:
 def show_sync(result: Json) -> None:
     print_table([_hit_row(hit) for hit in result["items"]], shrinkable=(3, 4, 5))
     say(_plural(result["total"], "new message"))
+    for run in result.get("rules", ()):
+        say(f"Rules changed {_plural(run['changed'], 'message')} ({run['operation']})")
     for failure in result.get("failed", ()):
         if "hint" in failure:
             warn(f"{failure['account']}: {failure['hint']}", "dim")

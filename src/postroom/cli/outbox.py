@@ -124,7 +124,7 @@ class _Session:
 
 
 def _choices(item: Item) -> list[str]:
-    is_one_mail = len(item.parcels) == 1 and item.parcels[0].is_mail
+    is_one_mail = item.is_one_letter
     offered = {
         "send": item.state in APPROVABLE and not item.window,
         "edit": is_one_mail and item.state != State.UNKNOWN and not item.window,

@@ -75,6 +75,10 @@ def _content(letter: Letter) -> bytes:
         if shown:
             page = _multipart("related", [page, *(_file(each, "inline") for each in shown)])
         content = _multipart("alternative", [content, page])
+    if letter.calendar_reply:
+        head = "Content-Type: text/calendar; method=REPLY; charset=utf-8\r\n"
+        reply = _entity(head, "base64", base64.encodebytes(letter.calendar_reply.encode()))
+        content = _multipart("alternative", [content, reply])
     attached = [_file(each, "attachment") for each in letter.attachments if each not in shown]
     return _multipart("mixed", [content, *attached]) if attached else content
 

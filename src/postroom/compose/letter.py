@@ -28,6 +28,7 @@ class Letter:
     body: str = ""
     html: str = ""
     attachments: tuple[File, ...] = ()
+    calendar_reply: str = ""  # iTIP, which goes as an alternative to the text (RFC 6047 2.4)
     in_reply_to: str = ""
     references: tuple[str, ...] = ()
     headers: tuple[tuple[str, str], ...] = ()  # the others, as (name, value)

@@ -19,6 +19,7 @@ TOOL_NAMES = (
     "save_draft",
     "send_mail",
     "unsubscribe",
+    "respond_to_invite",
     "search_contacts",
     "manage_contact",
     "open_in_thunderbird",

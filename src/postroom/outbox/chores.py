@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from postroom.catalog.view import View
@@ -22,6 +23,7 @@ from postroom.model.errors import PostroomError, describe
 from postroom.model.ids import format_id, message_number, parse_id
 from postroom.model.mailbox import Flag, Role
 from postroom.model.writing import Content, Marks
+from postroom.outbox import store
 from postroom.outbox.items import Item
 from postroom.system.database import Database
 
@@ -93,7 +95,23 @@ class Chores:
                     self._update(item, message_id, request)
             except (PostroomError, OSError) as fault:
                 notes.append(f"Sent, but {what}: {describe(fault)}.")
-        return notes
+        return notes + self._record_answer(item)
+
+    def _record_answer(self, item: Item) -> list[str]:
+        """Only once, or a later pass would overwrite a later answer."""
+        answer = item.follow_up.answer
+        if not (answer and answer.calendar):
+            return []
+        from postroom.outbox.answers import record_answer
+
+        try:
+            record_answer(self._state, self._state_dir, self._mailboxes, answer)
+        except (PostroomError, OSError) as fault:
+            return [f"Sent, but not recorded in the calendar: {describe(fault)}."]
+        done = replace(item.follow_up, answer=answer._replace(calendar="", text=""))
+        with self._state.writing() as db:
+            store.set_follow_up(db, item.serial, done)
+        return []
 
     def _update(self, item: Item, message_id: str, request: Request) -> None:
         for mailbox in self._mailboxes:

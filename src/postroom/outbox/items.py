@@ -35,6 +35,18 @@ class Outcome(NamedTuple):
     refused: tuple[Refusal, ...] = ()
 
 
+class Answer(NamedTuple):
+    """To an invitation."""
+
+    event: str  # its organizer, occurrence and UID
+    sequence: int
+    status: str  # PARTSTAT, in lower case
+    attendee: str
+    sender: str  # of the invitation
+    calendar: str = ""  # the key of the store that is yet to record it
+    text: str = ""  # the event, for that store
+
+
 @dataclass(frozen=True)
 class FollowUp:
     """What happens in the mailbox once a mail is sent. Messages are named by id."""
@@ -42,6 +54,7 @@ class FollowUp:
     answers: str = ""
     forwards: str = ""
     draft: str = ""
+    answer: Answer | None = None
 
 
 @dataclass
@@ -65,6 +78,11 @@ class Item:
     # Staging found it there already. Not stored.
     is_repeat: bool = False
     undoes: Operation | None = None  # only of one that is yet to be staged
+
+    @property
+    def is_one_letter(self) -> bool:
+        """Only that can be edited. An answer's words must agree with its calendar part."""
+        return len(self.parcels) == 1 and self.parcels[0].is_mail and not self.follow_up.answer
 
     @property
     def digest(self) -> str:

@@ -83,6 +83,9 @@ def review_of(item: Item, account_name: Callable[[str], str]) -> Review:
         )
         for parcel, outcome in zip(item.parcels, outcomes, strict=False)
     ]
+    if (answer := item.follow_up.answer) and answer.calendar:
+        kept = ("Then recorded in", visible_line(account_name(answer.calendar)))
+        parcels[0] = parcels[0]._replace(headers=(kept, *parcels[0].headers))
     cautions = [each._replace(text=visible_line(each.text)) for each in item.cautions]
     if item.state == State.UNKNOWN:
         cautions.insert(0, Caution("may_send_twice", _MAY_SEND_TWICE))
@@ -124,6 +127,10 @@ def contents_of(raw: bytes) -> Contents:
             texts[part.type].append(_text(part))
         else:
             attachments.append(part.attachment()._replace(name=_file_name(part)))
+        if part.type == "text/calendar":
+            from postroom.outbox.answers import described
+
+            extras[:0] = described(_text(part))
     plain, html = map("\n".join, texts.values())
     return Contents(_headers(tree.root), extras, plain, html, attachments)
 
@@ -288,4 +295,5 @@ def _status(outcome: Outcome) -> str:
 # A header of one of these names must not pass for the line that we write.
 _OUR_LABELS = frozenset(
     {"account", "attachment", "bcc", "note", "send", "status", "subject", "unsubscribe", "warning"}
+    | {"answer", "comment", "event"}
 )

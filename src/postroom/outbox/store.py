@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from postroom.changes import journal
 from postroom.model.sending import Caution, Envelope, Parcel, Refusal
-from postroom.outbox.items import FollowUp, Item, Outcome, State
+from postroom.outbox.items import Answer, FollowUp, Item, Outcome, State
 from postroom.system.database import Transaction
 
 REPEAT_SECONDS = 600
@@ -83,6 +83,7 @@ def load(db: Transaction, serial: int, *, with_bytes: bool = True) -> Item | Non
         parcels.append(Parcel(account, Envelope(sender, tuple(recipients)), raw or b"", url, about))
         outcomes.append(_outcome(outcome))
     fields = json.loads(details)
+    answer = fields["follow_up"].pop("answer", None)
     return Item(
         item_id,
         serial,
@@ -93,7 +94,7 @@ def load(db: Transaction, serial: int, *, with_bytes: bool = True) -> Item | Non
         outcomes,
         send_at,
         [Caution(*caution) for caution in fields["cautions"]],
-        FollowUp(**fields["follow_up"]),
+        FollowUp(**fields["follow_up"], answer=answer and Answer(*answer)),
         note,
         rounds,
         fields.get("window", ""),
@@ -115,6 +116,15 @@ def _outcome(stored: str) -> Outcome:
 
 def in_states(db: Transaction, states: Iterable[State]) -> list[int]:
     return db.column(f"SELECT operation FROM outbox WHERE state IN {_quoted(states)} ORDER BY 1")
+
+
+def answering(db: Transaction, event: str) -> list[int]:
+    sql = "SELECT operation FROM outbox WHERE details ->> '$.follow_up.answer[0]' = ? ORDER BY 1"
+    return db.column(sql, (event,))
+
+
+def set_follow_up(db: Transaction, serial: int, follow_up: FollowUp) -> None:
+    _set_details(db, serial, replace(reload(db, serial), follow_up=follow_up))
 
 
 def staged_lately(db: Transaction, request: str) -> Item | None:

@@ -51,6 +51,10 @@ def read_mail(
     Ids that cannot be read are listed under `failed`, and those that did not fit under
     `remaining`.
 
+    `invite` is a calendar part: its `kind` (invitation, update, cancellation, reply, counter or
+    event), `title`, `start`, `end`, `recurrence`, `organizer`, `my_answer` and `clashes`. One
+    that is `outdated` names the `newer` mail. A reply has `answers`.
+
     `markdown` is what a mail client shows. `text` prefers the sender's plain version. `html` is
     cleaned of scripts, styles, images and hidden text. `raw` is the source, hidden text
     included. `headers` puts every header in `body`. `parts` lists the MIME parts.
@@ -77,6 +81,8 @@ def read_mail(
     if not items:
         first = next(iter(failures.values()))
         raise with_message(first, f"{first.message} {survey.incomplete}".strip())
+    if format in ("markdown", "text", "html") and not offset:
+        _add_invites(survey, bodies, [n for k, n in found.items() if k not in failures], items)
     failed = [
         {"id": clipped(name, 100), "code": error.code, "message": clipped(error.message, 200)}
         for name, error in failures.items()
@@ -99,6 +105,17 @@ def read_mail(
         "incomplete": survey.incomplete,
         "notice": UNTRUSTED,
     }
+
+
+def _add_invites(
+    survey: Survey, bodies: Bodies, messages: Sequence[Named], items: Sequence[Json]
+) -> None:
+    # A message whose text is not indexed may have a calendar part that nobody has seen.
+    traits = Trait.INVITE | Trait.TEXTLESS
+    if pairs := [(n, i) for n, i in zip(messages, items, strict=True) if n.message.traits & traits]:
+        from postroom.tools.invite_status import add_invites
+
+        add_invites(survey, bodies, pairs)
 
 
 def _read(

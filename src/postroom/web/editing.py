@@ -20,7 +20,7 @@ _FIELDS = ("digest", *_RECIPIENTS, "subject", "body")
 
 
 def is_editable(item: Item) -> bool:
-    is_one_mail = len(item.parcels) == 1 and item.parcels[0].is_mail and not item.window
+    is_one_mail = item.is_one_letter and not item.window
     return is_one_mail and item.state in (State.AWAITING_REVIEW, State.APPROVED, State.FAILED)
 
 

@@ -14,6 +14,7 @@ from postroom.app.desk import Desk
 from postroom.model.errors import Unsupported
 from postroom.sources.thunderbird import handoff
 from postroom.sources.thunderbird.profile import Profile
+from tests.support.invitations import invitation, meeting, reply_in
 from tests.support.mail import mail
 from tests.support.room import Refused, eventually, opened, served
 
@@ -333,3 +334,20 @@ def test_encrypted_mail_is_shown_only_after_opting_in_and_never_kept(owner):
         content = file.read_bytes().lower() if file.is_file() else b""
         assert b"marmalade" not in content
         assert b"quince" not in content
+
+
+def test_an_invitation_is_answered_once_the_outbox_has_approved(owner):
+    owner.receives(invitation("Budget", meeting(SIGNED, uid="budget"), to=SIGNED))
+    with opened(owner.config()) as tools:
+        staged = tools.respond_to_invite(id=found(tools, "subject:Budget"), response="accept")
+        assert (staged["status"], owner.windows()) == ("awaiting_review", [])
+        desk = Desk(tools.room)
+        item = desk.approve(staged["operation"], desk.get(staged["operation"]).digest)
+        assert (item.state, item.note) == ("sent", "")
+        assert tools.list_events(id="budget")["items"][0]["my_answer"] == "accepted"
+        tools.undo()
+    [sent] = owner.left
+    message, reply = reply_in(sent)
+    assert (sent.sender, sent.recipients) == (SIGNED, ("grace@example.com",))
+    assert (message["In-Reply-To"], reply["SUMMARY"]) == ("<Budget@x>", "Budget für 2040")
+    assert reply["ATTENDEE"].params["PARTSTAT"] == "ACCEPTED"

@@ -1,0 +1,119 @@
+"""A scheduling message (iTIP, RFC 5546): what it asks, and which of two is the later."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from postroom.agenda.clocks import LATEST
+from postroom.agenda.components import parse_calendar, split_calendar
+from postroom.agenda.entries import Entry
+from postroom.agenda.series import Occurrence, Series
+
+_KINDS = {"REPLY": "reply", "COUNTER": "counter", "CANCEL": "cancellation", "PUBLISH": "event"}
+# Services that mail for their users: the organizer's domain, and the sender.
+_RELAYS = (
+    ("@imip.me.com", "noreply@email.apple.com"),
+    (".calendar.google.com", "calendar-notification@google.com"),
+)
+
+
+class Invitation:
+    """The first event of a calendar part, with its changed occurrences."""
+
+    def __init__(self, text: str, method: str = "") -> None:
+        """`method` is that of the MIME part. Raises: ValueError, with a clause that says why."""
+        records, gaps = split_calendar(text)
+        if gaps or not records:
+            raise ValueError(gaps[0] if gaps else "it holds no event")
+        self.text, self.others = records[0].text, len(records) - 1
+        self.series = Series(self.text)
+        self.method = (parse_calendar(text).text("METHOD") or method).upper()
+        if not self.series.entries and self.method in ("REPLY", "CANCEL"):
+            self.series = _without_times(self.series)
+        if not self.series.main:
+            raise ValueError(self.series.problems[0])
+        self.entry: Entry = self.series.main
+        self.uid = self.entry.component.text("UID")
+        self.sequence = self.entry.component.number("SEQUENCE")
+        self.organizer = organizer_of(self.entry)
+        if not self.method:
+            self.method = "REQUEST" if self.organizer and self.entry.attendees else "PUBLISH"
+
+    @property
+    def kind(self) -> str:
+        if self.method != "REQUEST":
+            return _KINDS.get(self.method, "other")
+        if self.entry.status == "cancelled":
+            return "cancellation"
+        return "update" if self.sequence else "invitation"
+
+    @property
+    def occurrence(self) -> str:
+        """Names the one occurrence that it is about; empty for a whole event."""
+        moment = self.entry.recurrence_id
+        return moment.shown if moment else ""
+
+    def upcoming(self, now: int, most: int) -> list[Occurrence]:
+        found = self.series.between(now, LATEST, most).occurrences
+        return sorted(found, key=lambda each: each.span or (0, 0))[:most]
+
+    @cached_property
+    def senders(self) -> set[str]:
+        return senders_for(self.entry)
+
+    def is_about(self, series: Series) -> bool:
+        """A UID alone proves nothing, since anybody can write it."""
+        main = series.main
+        return bool(
+            main
+            and self.organizer
+            and (main.component.text("UID"), organizer_of(main)) == (self.uid, self.organizer)
+        )
+
+    def counterpart_in(self, series: Series) -> Entry | None:
+        """The entry for the same occurrence, else for the whole event."""
+        moment = self.entry.recurrence_id
+        return (series.overrides.get(series.slot(moment)) if moment else None) or series.master
+
+    def is_replaced_by(self, other: "Invitation") -> bool:
+        """RFC 5546 2.1.5: SEQUENCE decides, and then DTSTAMP."""
+        if other.method not in ("REQUEST", "CANCEL") or not self.is_about(other.series):
+            return False
+        if not (entry := self.counterpart_in(other.series)):
+            return False
+        ours, theirs = revision_of(self.entry), revision_of(entry)
+        is_off = other.kind == "cancellation" and self.kind != "cancellation"
+        if self.entry.recurrence_id and not entry.recurrence_id:
+            # A series and its occurrences count their revisions apart.
+            return theirs[1] >= ours[1] and (is_off or theirs[0] > ours[0])
+        return theirs > ours or (is_off and theirs == ours)
+
+    def answer_in(self, series: Series, addresses: Collection[str]) -> str:
+        """The owner's, if `series` has one to this revision."""
+        entry = self.counterpart_in(series)
+        if not entry or entry.component.number("SEQUENCE") < self.sequence:
+            return ""
+        answer = entry.answer_of(addresses)
+        return "" if answer == "needs-action" else answer
+
+
+def organizer_of(entry: Entry) -> str:
+    return entry.organizer.email.lower() if entry.organizer else ""
+
+
+def revision_of(entry: Entry) -> tuple[int, str]:
+    return entry.component.number("SEQUENCE"), entry.component.text("DTSTAMP")
+
+
+def senders_for(entry: Entry) -> set[str]:
+    """Those who may speak for its organizer, by its own account."""
+    line, organizer = entry.component.first("ORGANIZER"), organizer_of(entry)
+    named = [line.parameters.get(key, "") for key in ("SENT-BY", "EMAIL")] if line else []
+    relays = [sender for domain, sender in _RELAYS if organizer.endswith(domain)]
+    return {each.lower().removeprefix("mailto:") for each in (organizer, *named, *relays) if each}
+
+
+def _without_times(series: Series) -> Series:
+    """A reply or a cancellation need not say when. A task is an entry that needs no time."""
+    for component in series.calendar.named("VEVENT"):
+        component.name = "VTODO"
+    return Series(series.calendar.serialized())
