@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 from postroom.app.identities import with_identities
@@ -55,6 +56,7 @@ class Account:
         )
         self.target = Target(settings, source, self.catalog, Traffic(state, source.key))
         self.scheduler = Scheduler(self.target)
+        self._mirrored = (0.0, 0.0)  # when its last good run began and ended
         # The last arrival that sync_mail has told of, or that came before this process.
         self.reported_arrival = 0
         with contextlib.suppress(StorageError), self.catalog.reading() as db:
@@ -64,6 +66,14 @@ class Account:
     def addresses(self) -> list[str]:
         addresses = (self.email, *(identity.email for identity in self.settings.identities))
         return list(dict.fromkeys(address for address in addresses if address))
+
+    @property
+    def current_as_of(self) -> float:
+        """This process knows the catalog to have all mail that arrived before this Unix time."""
+        if not self.source.mirror:
+            return self.scheduler.synced_from
+        began, ended = self._mirrored
+        return began if self.scheduler.synced_from >= ended else 0.0
 
     def follow_add_on(self) -> None:
         if self._live:
@@ -98,7 +108,9 @@ class Account:
         lock = self.catalog.lock("mirror")
         if lock.acquire(give_up):
             try:
+                began = time.time()
                 self.source.mirror.refresh(self.settings.sync_timeout)
+                self._mirrored = began, time.time()
             finally:
                 lock.release()
 

@@ -8,7 +8,7 @@ from postroom.app.room import Postroom
 from postroom.app.rule_lists import Sight
 from postroom.model.errors import PostroomError, Unsupported
 from postroom.model.query import And, In, InAccount, Or, Query
-from postroom.model.records import Record, Store, StoreKind
+from postroom.model.records import Listing, Record, Store, StoreKind
 from postroom.model.rules import Target
 from postroom.rules.dialects import THUNDERBIRD_SEARCHES, vocabulary_of
 from postroom.rules.spelling import spelled
@@ -37,7 +37,9 @@ def foreign_searches(room: Postroom, gaps: list[str]) -> Iterator[ForeignSearch]
     for store in search_stores(room):
         account = sight.accounts.get(store.account)
         try:
-            for record in store.reader.listing().records if account else ():
+            records, lacking = store.reader.listing() if account else Listing()
+            gaps += [gap for gap in lacking if gap not in gaps]
+            for record in records:
                 if account and (found := _translated(sight, account, store, record)):
                     yield found
         except (PostroomError, OSError):

@@ -24,14 +24,16 @@ class RuleList(NamedTuple):
     rules: list[Rule]
 
 
-def rule_lists(room: Postroom, name: str | None, tool: str) -> tuple[list[RuleList], list[str]]:
-    """Those of one account or of all, and clauses on what could not be read."""
+def rule_lists(
+    room: Postroom, name: str | None, tool: str, *, only: str = ""
+) -> tuple[list[RuleList], list[str]]:
+    """Those of one account or of all, and clauses on what could not be read. `only` is a format."""
     accounts = {account.source.key: account for account in room.chosen(name, tool)}
     stores, gaps = room.stores.of(StoreKind.RULES, tool)
     found = []
     for store in stores:
         account, dialect = accounts.get(store.account), dialect_of(store)
-        if account and dialect:
+        if account and dialect and only in ("", store.format):
             try:
                 records, lacking = store.reader.listing()
             except (PostroomError, OSError) as fault:

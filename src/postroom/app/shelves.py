@@ -47,6 +47,7 @@ def find_shelves(
         for section in of_kind
     ]
     configured += [_sieve_shelf(each) for each in holders if each.settings.sieve]
+    configured += [_own_rules_shelf(each, state) for each in holders if _needs_own_rules(each)]
     return [*configured, *profiles, OwnedShelf(built_in)]
 
 
@@ -87,6 +88,23 @@ def _configured_shelf(
     user = section.login.user if section.login else section.account
     place = f"{kind} {section.path or section.url} {user}".strip()
     return OwnedShelf(Shelf(place, section.name, (kind,), find, bool(section.url)), own)
+
+
+def _needs_own_rules(holder: Holder) -> bool:
+    source = holder.source
+    is_writable = bool(source.writer or (source.mirror and not source.why_read_only))
+    return is_writable and source.kind != "thunderbird" and not holder.settings.sieve
+
+
+def _own_rules_shelf(holder: Holder, state: Database) -> OwnedShelf:
+    key = holder.source.key
+
+    def find(_: StoreKind) -> list[Store]:
+        from postroom.state.own_rules import own_rules_store
+
+        return [own_rules_store(state, key, holder.settings.name)]
+
+    return OwnedShelf(Shelf(f"rules {key}", "postroom", (StoreKind.RULES,), find), [holder])
 
 
 def _sieve_shelf(holder: Holder) -> OwnedShelf:

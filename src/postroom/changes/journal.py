@@ -162,6 +162,22 @@ def last_at(db: Transaction, spot: Spot) -> Row:
     return _rows(db, condition, spot.account, json.dumps(spot))[0]
 
 
+def rows_at(db: Transaction, spot: Spot) -> list[Row]:
+    return _rows(db, "account = ? AND spot = ? AND status = 'done'", spot.account, json.dumps(spot))
+
+
+def placed_among(db: Transaction, messages: Sequence[str]) -> set[str]:
+    """Those that we moved, copied or added, or may have."""
+    rows = db.rows(
+        "SELECT message, details ->> 'result_id' AS result FROM journal"
+        " WHERE kind IN ('move', 'half_move', 'copy', 'append') AND status != 'failed'"
+        " AND (message IN (SELECT value FROM json_each(?1))"
+        " OR result IN (SELECT value FROM json_each(?1)))",
+        (json.dumps(messages),),
+    )
+    return {message for row in rows for message in row}.intersection(messages)
+
+
 def last_reversal(db: Transaction, account: str) -> int:
     sql = "SELECT max(serial) FROM journal WHERE account = ? AND reverses IS NOT NULL"
     return int(db.value(sql, (account,)) or 0)

@@ -34,7 +34,7 @@ class Plan:
     position: int = 0  # the steps before it are settled
 
 
-def store(db: Transaction, plan: Plan) -> None:
+def store(db: Transaction, plan: Plan, lifetime: int = LIFETIME_SECONDS) -> None:
     now = int(time.time())
     db.run("DELETE FROM plans WHERE expires < ?", (now - _REMEMBERED_SECONDS,))
     db.run("UPDATE plans SET details = '' WHERE expires < ? AND details != ''", (now,))
@@ -42,7 +42,7 @@ def store(db: Transaction, plan: Plan) -> None:
     details = [plan.tool, plan.summary, plan.request, [step.to_json() for step in plan.steps]]
     db.run(
         "INSERT INTO plans VALUES(?, ?, ?, ?, ?)",
-        (plan.id, now + LIFETIME_SECONDS, plan.operation, plan.position, json.dumps(details)),
+        (plan.id, now + lifetime, plan.operation, plan.position, json.dumps(details)),
     )
 
 

@@ -9,6 +9,7 @@ from postroom.app.room import Postroom
 from postroom.cli.terminal import say, warn
 from postroom.model.errors import ConfigError, PostroomError
 from postroom.outbox.items import Item
+from postroom.tools.rule_watching import sort_in_background
 
 # Another process takes the lock for an instant to see whether a daemon runs.
 _LOCK_SECONDS = 2.0
@@ -22,6 +23,7 @@ def run_daemon(room: Postroom) -> int:
     for name in ("SIGTERM", "SIGINT"):
         signal.signal(getattr(signal, name), lambda number, frame: room.closing.set())
     room.watch()
+    sort_in_background(room, _log)
     _log(f"Syncing and delivering for: {', '.join(a.name for a in room.accounts) or 'no account'}")
     last_fault = ""
 

@@ -128,7 +128,10 @@ def _run_server(room: Postroom, options: argparse.Namespace) -> int:
     # Before the SDK's slow import, so that the first call finds the sync under way.
     room.watch()
     if not room.read_only:
+        from postroom.tools.rule_watching import sort_in_background
+
         deliver_in_background(room)
+        sort_in_background(room)
     if options.command == "web":
         from postroom.cli.web import run_web
 

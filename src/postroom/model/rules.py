@@ -43,6 +43,7 @@ class Rule(NamedTuple):
     runs_on: tuple[str, ...] = ()  # where that is not new mail and manual runs
     is_manual: bool = True  # it is part of running all rules on existing mail
     is_opaque: bool = False  # it may do more than `actions` tells, even send
+    is_search: bool = False  # `wording` is a query, which means what it does in a search
 
 
 @runtime_checkable

@@ -6,6 +6,7 @@ from postroom.model.records import Store
 from postroom.model.rules import PlainVocabulary, Rule, Vocabulary
 
 SIEVE = "Sieve"
+OWN_RULES = "postroom rules"
 THUNDERBIRD_FILTERS = "Thunderbird filters"
 # Saved searches lie in a store of rules too, so that one journal serves both. It has no dialect.
 THUNDERBIRD_SEARCHES = "Thunderbird saved searches"
@@ -32,6 +33,10 @@ def vocabulary_of(store: Store) -> Vocabulary:
 
 
 def dialect_of(store: Store) -> Dialect | None:
+    if store.format == OWN_RULES:
+        from postroom.rules.own import OwnRules
+
+        return OwnRules()
     if store.format == THUNDERBIRD_FILTERS:
         from postroom.rules.thunderbird.filters import Filters
 

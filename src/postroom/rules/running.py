@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from postroom.model.query import And, Field, Is, Mark, Not, Or, Query, Text
 from postroom.model.rules import Rule, Target
+
+_IN_THE_BODY = (Field.ANY, Field.BODY, Field.FILENAME, Field.TYPE, Mark.ATTACHMENT, Mark.INVITE)
 
 
 @dataclass
@@ -39,3 +42,27 @@ def outcomes(
         if rule.is_final:
             finished.update(reached)
     return decided, counts
+
+
+def undecided(entrants: Sequence[tuple[Rule, Iterable[int], Iterable[int]]]) -> set[int]:
+    """From each rule, its hits, and the messages of which it cannot tell: those that reach it."""
+    found: set[int] = set()
+    finished: set[int] = set()
+    for rule, hits, unsure in entrants:
+        found.update(message for message in unsure if message not in finished)
+        finished.update(hits if rule.is_final else ())
+    return found
+
+
+def without_text(query: Query, *, hopeful: bool) -> Query:
+    """By headers alone: what could match if `hopeful`, and else what must."""
+    match query:
+        case And() | Or():
+            return type(query)(tuple(without_text(part, hopeful=hopeful) for part in query.terms))
+        case Not():
+            return Not(without_text(query.term, hopeful=not hopeful))
+        case Text(Field.ANY) if not hopeful:
+            return query  # a word that is in the headers is there for sure
+        case Text(where) | Is(where) if where in _IN_THE_BODY:
+            return And() if hopeful else Or()
+    return query

@@ -22,6 +22,27 @@ _MIGRATIONS = [
     -- The built-in address book.
     CREATE TABLE contacts(key TEXT PRIMARY KEY, card TEXT NOT NULL);
 
+    -- Rules of our own, for an account that has no other store of them.
+    CREATE TABLE own_rules(
+        account TEXT PRIMARY KEY,
+        text TEXT NOT NULL,
+        progress TEXT NOT NULL DEFAULT ''  -- JSON
+    );
+    -- Each enabled rule takes only the mail that the catalog learnt of after `arrival`.
+    CREATE TABLE rule_starts(
+        account TEXT NOT NULL,
+        rule TEXT NOT NULL,  -- its fingerprint
+        written REAL NOT NULL,
+        arrival INTEGER,  -- NULL until a sync has followed its writing
+        PRIMARY KEY(account, rule)
+    ) WITHOUT ROWID;
+    -- The ids of mail that has been in the Inbox, and so is never new again.
+    CREATE TABLE rules_met(
+        account TEXT NOT NULL,
+        message INTEGER NOT NULL,
+        PRIMARY KEY(account, message)
+    ) WITHOUT ROWID;
+
     CREATE TABLE operations(
         serial INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,

@@ -14,6 +14,8 @@ from postroom.sync.layout import Layout
 from postroom.sync.target import Target
 from postroom.system.database import Transaction
 
+UNREADABLE = "of its messages could not be read"
+
 
 class FolderSync:
     """The new checkpoint is stored only with the last batch. Until then a scan finds what is
@@ -93,7 +95,7 @@ class FolderSync:
         pending = (self._progress.pending or 0) - len(entries)
         progress = self._progress._replace(pending=pending)
         if self._unreadable:
-            problem = f"{len(self._unreadable)} of its messages could not be read"
+            problem = f"{len(self._unreadable)} {UNREADABLE}"
             progress = progress._replace(problem=f"{problem} ({self._unreadable[0]})")
         elif not pending:
             progress = progress._replace(checkpoint=self._finished_at)

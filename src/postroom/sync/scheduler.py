@@ -46,6 +46,8 @@ class Scheduler:
         self._last_ended = 0.0
         self._check_seconds = 0.0
         self._threads: list[threading.Thread] = []
+        # When this process's last finished pass began, in Unix time.
+        self.synced_from = 0.0
 
     @property
     def error(self) -> PostroomError | None:
@@ -141,7 +143,9 @@ class Scheduler:
             self._target,
             lambda: self._stop.is_set() or time.monotonic() > started + _SLICE_SECONDS,
         )
-        finished = sync.run()
+        began = time.time()
+        if finished := sync.run():
+            self.synced_from = began
         took = time.monotonic() - started - sync.fetching_seconds
         # One slow check, after many changes, says little about the next.
         self._check_seconds = min(took, 2 * self._check_seconds + 0.01)

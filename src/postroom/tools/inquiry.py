@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from postroom.app.account import Account
 from postroom.app.comparisons import compared
+from postroom.app.room import Postroom
 from postroom.app.searches import visible_searches
 from postroom.catalog.selection import Selection, ServerHits
 from postroom.catalog.view import View
@@ -83,6 +84,19 @@ def expanded(query: Query | str, saved: Mapping[str, SavedSearch]) -> Query:
     return expand(parse_query(query) if isinstance(query, str) else query, (), 0)
 
 
+def owner_addresses(room: Postroom, views: Mapping[Account, View]) -> list[str]:
+    addresses = [address for account in room.accounts for address in account.addresses]
+    for account, view in views.items():
+        if not account.addresses:
+            addresses += view.usual_senders(view.scope.folder_ids("sent"))
+    if not addresses:
+        raise InvalidArgument(
+            '"me" is unknown: no account has an `email` setting or sent mail.',
+            hint="Search for the address itself.",
+        )
+    return addresses
+
+
 class Inquiry:
     def __init__(self, call: Call, text: str, account: str | None) -> None:
         self.query = parse_query(text)
@@ -112,7 +126,7 @@ class Inquiry:
 
     def _resolve(self, views: Mapping[Account, View]) -> dict[Account, Query]:
         needs_owner = any(isinstance(term, Me) for term, _ in terms(self.query))
-        owner = self._owner_addresses(views) if needs_owner else []
+        owner = owner_addresses(self._room, views) if needs_owner else []
 
         def resolved(account: Account, term: Term) -> Query:
             if isinstance(term, Me):
@@ -127,18 +141,6 @@ class Inquiry:
             [queries[account]], gaps = compared(account, view, [query])
             self.survey.note(account, gaps)
         return queries
-
-    def _owner_addresses(self, views: Mapping[Account, View]) -> list[str]:
-        addresses = [address for account in self._room.accounts for address in account.addresses]
-        for account, view in views.items():
-            if not account.addresses:
-                addresses += view.usual_senders(view.scope.folder_ids("sent"))
-        if not addresses:
-            raise InvalidArgument(
-                '"me" is unknown: no account has an `email` setting or sent mail.',
-                hint="Search for the address itself.",
-            )
-        return addresses
 
     def _check_folders(self, views: Mapping[Account, View]) -> None:
         """A mistyped folder is an error, not an empty answer."""

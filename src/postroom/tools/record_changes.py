@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from postroom.app.desk import Desk
 from postroom.changes import journal
@@ -57,7 +58,12 @@ def undo_records(call: Call, target: Operation, summary: str) -> Json:
         return {"operation": target.id, "changed": 0, "skipped": skipped, "note": note}
     if change.review:
         change = change._replace(review=change.review._replace(text=""))
-    return _make(call, change, summary, target.id, target) | {"undone": target.id}
+    make = partial(_make, call, change, summary, target.id, target)
+    if store.kind == StoreKind.RULES:
+        from postroom.tools.rule_undoing import undo_rules
+
+        return undo_rules(call, store, change, make) | {"undone": target.id}
+    return make() | {"undone": target.id}
 
 
 def _make(

@@ -11,9 +11,12 @@ from postroom.model.errors import InvalidArgument, PermissionDenied, with_messag
 from postroom.model.folder_names import comparable
 from postroom.model.records import Edit
 from postroom.model.rules import Actions, Rule, Target
+from postroom.query.parser import parse_query
 from postroom.rules.conditions import read_condition
+from postroom.rules.dialects import OWN_RULES
 from postroom.tools.declaration import Call, Json
 from postroom.tools.record_changes import change_records
+from postroom.tools.rule_arrivals import start_rules
 from postroom.tools.rule_matches import show_matches
 from postroom.tools.rule_policy import check_actions, check_hidden, review_for
 from postroom.tools.rule_views import chosen_list, index_of, show_condition
@@ -41,7 +44,7 @@ def edit_rule(
     if "dry_run" in asked:
         return shown | {"changed": 0, "needs_review": bool(review)}
     try:
-        return shown | change_records(
+        shown |= change_records(
             call,
             within.store,
             [Edit(within.key, record, new_text)],
@@ -55,6 +58,9 @@ def edit_rule(
             cause = "That could let more mail reach a rule that forwards or replies."
             raise with_message(denial, f"{cause} {denial.message}") from None
         raise
+    if within.store.format == OWN_RULES:
+        shown["note"] = start_rules(call, within.account) or shown.get("note")
+    return shown
 
 
 class _Editor:
@@ -99,7 +105,12 @@ class _Editor:
         rule = old._replace(enabled=asked.get("enabled", old.enabled))
         if "new_name" in asked:
             rule = rule._replace(name=self._free_name(asked["new_name"].strip(), old))
-        if "query" in asked:
+        if "query" in asked and not asked["query"].strip():
+            raise InvalidArgument("query is empty.", hint='"*" matches all mail.')
+        if "query" in asked and self.within.store.format == OWN_RULES:
+            typed = asked["query"].strip()
+            rule = rule._replace(condition=parse_query(typed), wording=typed)
+        elif "query" in asked:
             addresses = self.within.store.addresses or self.within.account.addresses
             rule = rule._replace(condition=read_condition(asked["query"], addresses), wording="")
         actions = self._actions(old.actions, asked)

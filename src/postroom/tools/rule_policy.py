@@ -14,7 +14,7 @@ from postroom.model.mailbox import Role
 from postroom.model.records import Review
 from postroom.model.rules import Rule
 from postroom.rules.dialects import vocabulary_of
-from postroom.rules.reach import newly_diverting, newly_sending
+from postroom.rules.reach import newly_diverting, newly_exposes, newly_sending
 
 
 def check_actions(mailboxes: Mailboxes, within: RuleList, rule: Rule) -> None:
@@ -46,6 +46,11 @@ def check_hidden(sight: Sight, before: Sequence[Rule], after: Sequence[Rule]) ->
             f"Rule {rule.name[:100]!r} would run before one that is hidden, and could take its"
             " mail.",
             hint="Give it a position after the hidden rules.",
+        )
+    if newly_exposes(before, after, sight.hides_rule):
+        raise PermissionDenied(
+            "That could take or copy the mail of a rule that is hidden.",
+            hint="Only the owner can make this change.",
         )
 
 

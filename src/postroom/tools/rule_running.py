@@ -4,18 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from postroom.app.account import Account
-from postroom.app.comparisons import compared
 from postroom.app.rule_lists import RuleList, Sight
-from postroom.catalog.selection import Selection
 from postroom.catalog.view import Summary
 from postroom.changes import policy
 from postroom.changes.destinations import Destinations
 from postroom.changes.planning import Planner, Request, Subject
 from postroom.changes.plans import Plan
 from postroom.changes.report import Failure, Report
+from postroom.changes.steps import Step
 from postroom.model.errors import (
     Ambiguous,
+    ConfigError,
     InvalidArgument,
+    LimitExceeded,
     NotFound,
     PermissionDenied,
     Stale,
@@ -23,21 +24,22 @@ from postroom.model.errors import (
     describe,
 )
 from postroom.model.mailbox import Flag, Role
-from postroom.model.query import And, In
 from postroom.model.rules import Rule, Target
 from postroom.model.writing import Marks
-from postroom.rules.running import Outcome, outcomes
+from postroom.rules.running import Outcome, outcomes, undecided
 from postroom.tools.applying import Changing, raise_if_fruitless, show_report
 from postroom.tools.declaration import Call, Json
 from postroom.tools.results import clipped, within_budget
+from postroom.tools.rule_matches import as_searched, find_hits
 from postroom.tools.rule_policy import check_actions
 from postroom.tools.rule_views import chosen_list, index_of
 from postroom.tools.survey import Survey
 
 _LIST_BUDGET = 12_000
+_REFUSALS = (Ambiguous, InvalidArgument, NotFound, Unsupported)
 
 
-class _Entrant(NamedTuple):
+class Entrant(NamedTuple):
     name: str
     rule: Rule
     why_skipped: str
@@ -46,11 +48,7 @@ class _Entrant(NamedTuple):
 def run_rules(
     call: Call, account_name: str | None, name: str | None, folder: str | None, dry_run: bool
 ) -> Json:
-    within, changing, sight = (
-        chosen_list(call, account_name, name),
-        Changing(call),
-        Sight(call.room),
-    )
+    within, changing = chosen_list(call, account_name, name), Changing(call)
     account = within.account
     if refusal := policy.why_not_writable(account):
         raise refusal
@@ -58,14 +56,8 @@ def run_rules(
         raise PermissionDenied(refusal_text)
     rules = within.rules
     usual = [index for index, rule in enumerate(rules) if rule.enabled and rule.is_manual]
-    entrants = [
-        _Entrant(
-            clipped(sight.name_of(rules[index], index + 1), 200),
-            rules[index],
-            _why_skipped(changing, sight, within, rules[index]),
-        )
-        for index in ([index_of(sight, rules, name)] if name else usual)
-    ]
+    places = [index_of(Sight(call.room), rules, name)] if name else usual
+    entrants = entrants_of(changing, within, places)
     source = Destinations(changing.mailboxes).named(
         account.source.key, folder or Role.INBOX, may_create=False
     )
@@ -75,16 +67,10 @@ def run_rules(
     decided, counts = outcomes(
         [(e.rule, not e.why_skipped, h) for e, h in zip(entrants, hits, strict=True)]
     )
-    planner, report = Planner(changing.mailboxes, since), Report("")
-    for seq, outcome in decided.items():
-        subject = Subject(account.source.key, messages[seq])
-        try:
-            for request in _requests(outcome, subject, source.name):
-                planner.update(subject, request)
-        except (Ambiguous, InvalidArgument, NotFound, Unsupported) as error:
-            report.failed[subject.message.id] = Failure(error.code, error)
+    report = Report("")
+    steps = steps_for(changing, account, source.name, decided, messages, since, report)
     what = f"rule {entrants[0].name}" if name else "all rules"
-    plan = Plan(call.tool, f"run {what} on {source.name}", planner.steps())
+    plan = Plan(call.tool, f"run {what} on {source.name}", steps)
     if dry_run:
         changing.check(plan)
     elif plan.steps:
@@ -99,6 +85,43 @@ def run_rules(
         "matched": within_budget(matched, _LIST_BUDGET),
         "skipped": within_budget(skipped, _LIST_BUDGET),
     }
+
+
+def entrants_of(changing: Changing, within: RuleList, places: Sequence[int]) -> list[Entrant]:
+    sight, entrants = Sight(changing.call.room), []
+    for index in places:
+        rule = within.rules[index]
+        if rule.is_search and rule.condition is not None:
+            try:
+                rule = rule._replace(
+                    condition=as_searched(changing.call, within.account, rule.condition)
+                )
+            except (*_REFUSALS, ConfigError, LimitExceeded) as error:
+                rule = rule._replace(condition=None, problem=describe(error))
+        name = clipped(sight.name_of(rule, index + 1), 200)
+        entrants.append(Entrant(name, rule, _why_skipped(changing, sight, within, rule)))
+    return entrants
+
+
+def steps_for(
+    changing: Changing,
+    account: Account,
+    folder: str,
+    decided: Mapping[int, Outcome],
+    messages: Mapping[int, Summary],
+    since: int,
+    report: Report,
+) -> list[Step]:
+    """Mail that cannot be planned for is noted in `report`."""
+    planner = Planner(changing.mailboxes, since)
+    for seq, outcome in decided.items():
+        subject = Subject(account.source.key, messages[seq])
+        try:
+            for request in _requests(outcome, subject, folder):
+                planner.update(subject, request)
+        except _REFUSALS as error:
+            report.failed[subject.message.id] = Failure(error.code, error)
+    return planner.steps()
 
 
 def _why_skipped(changing: Changing, sight: Sight, within: RuleList, rule: Rule) -> str:
@@ -125,14 +148,13 @@ def _match(
         stored = view.scope.stored.get(folder)
         if stored is None:
             raise Stale(f"{folder} is not synced yet.", hint="Call sync_mail.")
-        conditions = [rule.condition for rule in rules if rule.condition is not None]
-        queries, gaps = compared(account, view, [And((In(folder), each)) for each in conditions])
-        inside = set(view.in_folder(stored.id))  # `in:` takes the Trash with its subfolders
-        found = iter(view.newest(Selection(query, view.scope)) for query in queries)
-        hits = [
-            [] if rule.condition is None else [seq for seq in next(found) if seq in inside]
-            for rule in rules
-        ]
+        inside = frozenset(view.in_folder(stored.id))  # `in:` takes the Trash with its subfolders
+        found = find_hits(account, view, folder, rules, [inside] * len(rules))
+        unsure = undecided([(r, h.sure, h.unsure) for r, h in zip(rules, found, strict=True)])
+        hits = [[seq for seq in each.sure if seq not in unsure] for each in found]
+        gaps = [gap for each in found[:1] for gap in each.gaps]
+        if unsure:
+            gaps.append(f"{len(unsure)} messages are left out, whose text is not on this computer")
         survey.note_missing_mail(account, view, {stored.id})
         survey.note(account, gaps)
         return hits, view.summaries(sorted({seq for each in hits for seq in each}))

@@ -7,7 +7,9 @@ from postroom.app.rule_lists import RuleList, Sight, rule_lists
 from postroom.model.errors import Ambiguous, NotFound, Unsupported
 from postroom.model.folder_names import comparable
 from postroom.model.rules import Rule, Target
+from postroom.rules.dialects import OWN_RULES
 from postroom.rules.spelling import as_query
+from postroom.state.own_rules import progress_of
 from postroom.tools.arguments import did_you_mean
 from postroom.tools.declaration import Call, Json
 from postroom.tools.results import clipped, sentence, within_budget
@@ -19,6 +21,7 @@ _MOST_LISTED = 20
 def show_rules(call: Call, account: str | None, offset: int) -> Json:
     lists, gaps = rule_lists(call.room, account, call.tool)
     sight = Sight(call.room)
+    gaps += [gap for each in lists for gap in _last_problems(call, each)]
     placed = [(each, index) for each in lists for index in range(len(each.rules))]
     items = within_budget(
         {"account": each.account.name if len(sight.accounts) > 1 else None}
@@ -28,6 +31,17 @@ def show_rules(call: Call, account: str | None, offset: int) -> Json:
     if (end := offset + len(items)) < len(placed):
         gaps.append(f"{len(placed) - end} more rules follow: call again with offset={end}")
     return {"total": len(placed), "items": items, "incomplete": sentence(gaps)}
+
+
+def _last_problems(call: Call, within: RuleList) -> list[str]:
+    """Those of a run in the background have not been told yet."""
+    if within.store.format != OWN_RULES or not within.rules:
+        return []
+    with call.room.state.reading() as db:
+        problems = progress_of(db, within.store.account).problems
+    with within.account.view() as view:
+        told = map(view.scope.discreet, problems)
+        return [f"account {within.account.name}, at the last run: {each}" for each in told]
 
 
 def show_rule(sight: Sight, within: RuleList, rule: Rule, position: int) -> Json:
@@ -60,6 +74,8 @@ def show_rule(sight: Sight, within: RuleList, rule: Rule, position: int) -> Json
 
 
 def show_condition(rule: Rule) -> Json:
+    if rule.is_search:
+        return {"query": clipped(rule.wording, _LONGEST_CONDITION)}
     query = None if rule.condition is None else as_query(rule.condition)
     return {"query" if query else "condition": clipped(query or rule.wording, _LONGEST_CONDITION)}
 

@@ -67,9 +67,11 @@ def manage_rule(
     `matches` the mail outside Sent, Drafts, Trash and Junk that it would have matched. update
     keeps whatever it is not given. A new rule goes last.
 
-    In a rule, an address matches whole, and other text matches anywhere, even inside a word.
-    Each word needs a field, such as `subject:`. A term that the store cannot express is refused
-    by name. Thunderbird takes terms that must all hold, or of which any may, but no mixture.
+    In Thunderbird and Sieve, an address matches whole, and other text matches anywhere, even
+    inside a word. Each word needs a field, such as `subject:`. A term that the store cannot
+    express is refused by name. Thunderbird takes terms that must all hold, or of which any may,
+    but no mixture. Other accounts have postroom's own rules, which take any query as search_mail
+    means it, run on new Inbox mail when postroom syncs, and cannot forward.
 
     A change that lets a rule forward or answer more mail needs `allow_forwarding_rules` and
     waits for the owner's review; the result then has `status`.

@@ -46,7 +46,8 @@ def sync_mail(
     `total` counts the incoming mail that was indexed since this connection's last sync_mail,
     and `items` shows the newest ten. An account that fails is listed under `failed`, and does
     not stop the others. If no account can be read at all, the call fails. With the Experiment
-    add-on, Thunderbird first checks each of its folders for new mail.
+    add-on, Thunderbird first checks each of its folders for new mail. postroom's own rules then
+    run on the new mail, and `rules` gives the `operation` and `changed` of each run.
     """
     room = call.room
     accounts = room.chosen(account, call.tool)
@@ -68,6 +69,7 @@ def sync_mail(
     accounts = room.chosen(account, call.tool)
     errors = {each: error for each, error in errors.items() if each in accounts}
     gaps = room.left_out(account, call.tool)
+    ruled = _run_rules(call, [each for each in accounts if each not in errors], gaps)
     total, arrivals = 0, []
     for each in accounts:
         if isinstance(errors.get(each), StorageError):
@@ -95,6 +97,7 @@ def sync_mail(
     return {
         "total": total,
         "items": items,
+        "rules": ruled,
         "failed": [
             {"account": name, **error_result(error, "")["error"]}
             for name, error in failures.items()
@@ -102,6 +105,18 @@ def sync_mail(
         "incomplete": sentence(gaps),
         "notice": UNTRUSTED if items else None,
     }
+
+
+def _run_rules(call: Call, accounts: Sequence[Account], gaps: list[str]) -> list[Json]:
+    from postroom.tools.rule_arrivals import sort_new_mail
+
+    runs: list[Json] = []
+    for account in accounts:
+        reports, problems = sort_new_mail(call, account)
+        runs += [{"operation": each.operation, "changed": each.changed_count} for each in reports]
+        with account.view() as view:
+            gaps += [f"account {account.name}: {view.scope.discreet(each)}" for each in problems]
+    return runs
 
 
 def _have_programs_fetch(call: Call, accounts: Sequence[Account]) -> dict[Account, str]:

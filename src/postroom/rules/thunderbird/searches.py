@@ -1,6 +1,9 @@
 """virtualFolders.dat: lines of `key=value`, where each `uri` begins a saved search."""
 
+import re
 from typing import NamedTuple
+
+_SETTING = re.compile(r"[\w.-]+=[^\0]*")
 
 
 class VirtualFolder(NamedTuple):
@@ -19,6 +22,10 @@ def read_virtual_folder(text: str) -> VirtualFolder:
     values = {key: value for key, _, value in (line.partition("=") for line in text.split("\n"))}
     scope = tuple(filter(None, map(str.strip, values.get("scope", "").split("|"))))
     return VirtualFolder(scope, values.get("terms", ""), values.get("searchOnline") == "true")
+
+
+def is_damaged(text: str) -> bool:
+    return not all(_SETTING.fullmatch(line) for line in text.split("\n") if line.strip())
 
 
 def read_virtual_folders(text: str) -> dict[str, VirtualFolder]:

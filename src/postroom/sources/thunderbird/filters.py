@@ -11,7 +11,7 @@ from postroom.model.folder_names import comparable
 from postroom.model.records import Listing, Record, Store, StoreKind
 from postroom.model.rules import Target
 from postroom.rules.dialects import THUNDERBIRD_FILTERS, THUNDERBIRD_SEARCHES
-from postroom.rules.thunderbird.searches import read_virtual_folders
+from postroom.rules.thunderbird.searches import is_damaged, read_virtual_folders
 from postroom.sources.local.files import as_clean_text
 from postroom.sources.thunderbird.live.link import INSTALL, link_for
 from postroom.sources.thunderbird.prefs import MailAccount
@@ -119,7 +119,8 @@ class _Searches(_Reader):
         return self._stamp(_SEARCHES)
 
     def listing(self) -> Listing:
-        saved = read_virtual_folders(self._text(_SEARCHES))
+        text = self._text(_SEARCHES)
+        saved = read_virtual_folders(text)
         records = []
         for uri, search in saved.items():
             place, account = self.target_of(uri)
@@ -127,7 +128,8 @@ class _Searches(_Reader):
                 # Unlike an IMAP folder's, its name is percent-encoded.
                 key = unquote(place) if self._account.type == "imap" else place
                 records.append(Record(key, search.text))
-        return Listing(records)
+        gap = f"Thunderbird's {_SEARCHES} is damaged, so saved searches may be missing"
+        return Listing(records, [gap] * is_damaged(text))
 
 
 class _Writer:
