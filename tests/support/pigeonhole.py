@@ -34,11 +34,11 @@ class Pigeonhole(Dovecot):
         config = _CONFIG.format(sieve_port=self.sieve_port, lmtp_port=self.lmtp_port)
         super().__init__(extra=config + extra, **options)
 
-    def sieve_toml(self):
+    def sieve_toml(self, security="none"):
         """A line for an account's table."""
         return (
             f'sieve = {{ host = "{HOST}", port = {self.sieve_port},'
-            f' ca_file = "{self.ca_file}" }}\n'
+            f' security = "{security}", ca_file = "{self.ca_file}" }}\n'
         )
 
     def receive(self, user, *messages):

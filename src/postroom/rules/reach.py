@@ -42,6 +42,28 @@ def newly_diverting(
     return [rule for pair, rule in rivals(after).items() if pair not in known]
 
 
+def newly_exposes(
+    before: Sequence[Rule], after: Sequence[Rule], is_guarded: Callable[[Rule], bool]
+) -> bool:
+    """In Sieve, mail that is filed goes on to the rules below unless it is stopped, and the
+    condition of an `elsif` changes with the branches above it."""
+
+    def exposures(rules: Sequence[Rule]) -> set[object]:
+        found: set[object] = set()
+        for index, guarded in enumerate(rules):
+            if guarded.enabled and is_guarded(guarded):
+                found.add(_essence(guarded))
+                goes_on = guarded.actions.move_to and not guarded.is_final
+                found.update(
+                    (_essence(guarded), _essence(rule))
+                    for rule in (rules[index + 1 :] if goes_on else ())
+                    if rule.enabled and (rule.actions.targets or rule.actions.sends)
+                )
+        return found
+
+    return not exposures(after) <= exposures(before)
+
+
 def _reaches_no_further(
     rule: Rule, above: Sequence[Rule], old: Rule, old_above: Sequence[Rule]
 ) -> bool:

@@ -12,13 +12,14 @@ from postroom.rules.sieve.syntax import Node, quoted, walk
 
 # A move ends a message's way, as in other stores. The comment tells this `stop` from one asked for.
 STOP_AFTER_MOVE = "stop; # filed"
+UNKEPT = "redirect without keeping"
 # In the order in which they are written, with the fields of `Actions` that each stands for.
 GROUPS = {
     "marks": ("read", "flagged", "add_tags"),
     "forwards": ("forward_to",),
     "other": ("other", "reply"),
     "filing": ("move_to", "copy_to"),
-    "stop": ("stop", "move_to"),
+    "stop": ("stop",),
 }
 _GROUP_OF = {
     **dict.fromkeys(("addflag", "setflag", "removeflag"), "marks"),
@@ -58,7 +59,7 @@ def read_actions(
     move_to = moves[-1] if moves and "keep" not in names else None
     redirects = [each for each in commands if each.name == "redirect"]
     if not (moves or "keep" in names) and any(":copy" not in each.tags for each in redirects):
-        other.append("redirect without keeping")
+        other.append(UNKEPT)
     added, removed = _flags(commands)
     tags = [vocabulary.tag_of(flag) for flag in added if not flag.startswith("\\")]
     added, removed = [flag.title() for flag in added], [flag.title() for flag in removed]

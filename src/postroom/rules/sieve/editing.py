@@ -87,6 +87,11 @@ class Editor:
             for group, fields in GROUPS.items()
             if any(getattr(old.actions, name) != getattr(new, name) for name in fields)
         ]
+        if bool(old.actions.move_to) != bool(new.move_to) and "stop" not in changed:
+            changed.append("stop")
+        if "filing" in changed and new.forward_to and "forwards" not in changed:
+            changed.insert(changed.index("filing"), "forwards")  # so that it keeps a copy
+        changed.sort(key=list(GROUPS).index)
         for command in piece.body:
             # Writing these anew would lose what `Actions` does not hold.
             is_rich = command.name == "notify" or command.tags - {":copy", ":create"}

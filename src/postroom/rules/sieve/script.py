@@ -5,7 +5,7 @@ from collections.abc import Collection
 from postroom.model.errors import Unsupported
 from postroom.model.query import And, Not, Query
 from postroom.model.rules import Actions, Rule, Vocabulary
-from postroom.rules.sieve.actions import read_actions
+from postroom.rules.sieve.actions import UNKEPT, read_actions
 from postroom.rules.sieve.editing import Editor
 from postroom.rules.sieve.layout import Layout, Piece, layout_of
 from postroom.rules.sieve.meaning import condition_of, joined
@@ -40,7 +40,16 @@ class SieveScript:
             editor.change(piece, self._rule(text, layout, piece), rule)
         else:
             editor.add(rule)
-        return editor.result(layout)
+        edited = editor.result(layout)
+        if rule is not None:
+            written = self.read(edited)[min(index, len(layout.pieces))].actions.other
+            for action in sorted(set(written) ^ set(rule.actions.other)):
+                if action != UNKEPT or action in written:
+                    raise Unsupported(
+                        f"postroom cannot make this change to a rule with “{action[:100]}”.",
+                        hint="The owner can change it in another program.",
+                    )
+        return edited
 
     def move(self, text: str, index: int, to: int) -> str:
         pieces = layout_of(text).pieces
