@@ -53,6 +53,15 @@ def pigeonhole():
         yield server
 
 
+@pytest.fixture(scope="session")
+def radicale():
+    """Shared between tests: take a `new_user()`, and never stop it."""
+    from tests.support.radicale import Radicale
+
+    with Radicale() as server:
+        yield server
+
+
 @pytest.fixture
 def smtp():
     """A server of this test's own, which requires STARTTLS and a login."""

@@ -6,11 +6,13 @@ import pytest
 
 from tests.support.agenda_stores import OneFile, Vdir, edited_meanwhile, lines_in
 from tests.support.calendars import calendar, event, local_zone
+from tests.support.radicale import DavStore
 from tests.support.room import Refused, opened
 
 STORES = {
     "file": lambda request, folder: OneFile(folder, ".ics"),
     "vdir": lambda request, folder: Vdir(folder, ".ics"),
+    "caldav": lambda request, folder: DavStore(request.getfixturevalue("radicale"), ".ics"),
 }
 SPRING = {"start": "2027-03-01", "end": "2027-06-01"}
 UNKNOWN = ["X-SEAT;X-ROW=7:window", "GEO:52.5;13.4", "CLASS:PRIVATE"]

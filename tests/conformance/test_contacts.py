@@ -5,11 +5,13 @@ from functools import partial
 import pytest
 
 from tests.support.agenda_stores import BuiltInBook, OneFile, Vdir, edited_meanwhile, lines_in
+from tests.support.radicale import DavStore
 from tests.support.room import Refused, opened
 
 STORES = {
     "file": lambda request, folder: OneFile(folder, ".vcf"),
     "vdir": lambda request, folder: Vdir(folder, ".vcf"),
+    "carddav": lambda request, folder: DavStore(request.getfixturevalue("radicale"), ".vcf"),
     "built-in": lambda request, folder: BuiltInBook(),
 }
 

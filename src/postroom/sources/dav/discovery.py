@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from postroom.model.errors import NotFound, PermissionDenied, ProtocolError
 from postroom.sources.dav.client import Client
-from postroom.sources.dav.multistatus import CALDAV, DAV, TAGS, TYPE, Dialect, Resource
+from postroom.sources.dav.multistatus import CALDAV, DAV, DIALECTS, TAGS, TYPE, Dialect, Resource
 from postroom.sources.dav.sites import joined
 
 # The server is there, and does not give what was asked for.
@@ -82,9 +82,9 @@ def _starting_at(client: Client, url: str, dialect: Dialect) -> Layout:
         with suppress(*REFUSALS):
             if collections_in(client, as_home, dialect):
                 return as_home
-    # A collection of the other kind leads to the principal too, but was not meant to.
-    is_other_kind = any(e.tag.endswith(("}calendar", "}addressbook")) for e in start.within(TYPE))
-    if homes and not is_other_kind:
+    # A file, or a collection of the other kind, leads to the principal too, but was not meant to.
+    is_file = urlsplit(start.url).path.lower().endswith((".ics", ".vcf"))
+    if homes and not (is_file or any(start.is_a(d.collection) for d in DIALECTS.values())):
         return Layout(homes, 1, addresses)
     raise fault or NotFound(
         f"There is no {dialect.name} collection or account at its url.",
