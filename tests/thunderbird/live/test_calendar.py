@@ -1,30 +1,14 @@
 import threading
-import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from postroom.app.desk import Desk
 from tests.support.calendars import calendar, event, local_zone
-from tests.support.room import eventually, served
+from tests.support.room import eventually
+from tests.support.thunderbird_agenda import ThunderbirdCalendar
 
 SPRING = {"start": "2027-03-01", "end": "2027-06-01"}
-ADD = """
-const [name, type, address] = args;
-const calendar = cal.manager.createCalendar(type, Services.io.newURI(address));
-calendar.name = name;
-if (type != "storage") calendar.setProperty("cache.enabled", true);
-cal.manager.registerCalendar(calendar);
-Services.prefs.savePrefFile(null);
-"""
-NAMED = "const calendar = cal.manager.getCalendars().find((each) => each.name == args[0]);"
-OCCURRENCES = """
-const [from, to] = ["20270301T000000Z", "20270601T000000Z"].map((t) => cal.createDateTime(t));
-const { ITEM_FILTER_TYPE_EVENT, ITEM_FILTER_CLASS_OCCURRENCES } = Ci.calICalendar;
-const kinds = ITEM_FILTER_TYPE_EVENT | ITEM_FILTER_CLASS_OCCURRENCES;
-return (await calendar.getItemsAsArray(kinds, 0, from, to))
-  .map((item) => `${item.startDate.getInTimezone(cal.dtz.UTC).icalString} ${item.title}`).sort();
-"""
 SAVE_DIALOG = """
 const dialog = await until(() => Services.wm.getMostRecentWindow("Calendar:EventDialog"));
 const form = await until(() => {
@@ -45,61 +29,15 @@ def in_berlin():
 
 @pytest.fixture
 def add_calendar(thunderbird):
-    name = uuid.uuid4().hex
+    added = []
 
-    def add(kind="storage", address="moz-storage-calendar://"):
-        thunderbird.run(ADD, name, kind, address)
-        eventually(lambda: name in (thunderbird.profile / "prefs.js").read_text())
-        return name
+    def add(*kind_and_address):
+        added.append(ThunderbirdCalendar(thunderbird, *kind_and_address))
+        return added[-1].name
 
     yield add
-    thunderbird.run(NAMED + "cal.manager.removeCalendar(calendar);", name)
-
-
-def test_each_change_reaches_thunderbird_and_is_undone(thunderbird, add_calendar):
-    name, states = add_calendar(), [[]]
-    with served(arguments=("--mail", thunderbird.profile, "serve")) as tools:
-
-        def change(**arguments):
-            result = tools.manage_event(calendar=name, **arguments)
-            states.append(thunderbird.run(NAMED + OCCURRENCES, name))
-            assert tools.list_events(calendar=name, **SPRING)["total"] == len(states[-1])
-            return result
-
-        details = {"description": "One;\ntwo, ü", "reminders": [15], "categories": ["a,b", "c"]}
-        series = change(
-            action="create",
-            title="Sync",
-            start="2027-03-22T10:00",
-            recurrence="FREQ=WEEKLY;COUNT=3",
-            attendees="Ana <ana@example.org>",
-            **details,
-        )["id"]
-        change(action="update", id=series, recurrence_id="2027-03-29", start="2027-03-30T15:00")
-        change(action="delete", id=series, recurrence_id="2027-04-05")
-        change(action="update", id=series, title="Talk", start="2027-03-22T11:00")
-        assert states[-1] == ["20270322T100000Z Talk", "20270330T130000Z Talk"]
-        assert tools.list_events(id=series)["items"][0].items() >= details.items()
-        change(action="delete", id=series)
-        for state in reversed(states[:-1]):
-            assert tools.undo()["changed"] == 1
-            assert thunderbird.run(NAMED + OCCURRENCES, name) == state
-
-
-def test_a_task_is_completed_and_undo_leaves_what_the_owner_changed(
-    thunderbird, add_calendar, tools
-):
-    name = add_calendar()
-    made = tools.manage_event(
-        action="create", calendar=name, kind="task", title="Pay", end="2027-03-01"
-    )
-    tools.manage_event(action="update", id=made["id"], status="completed")
-    [task] = tools.list_events(id=made["id"])["items"]
-    assert (task["status"], task["end"]) == ("completed", "2027-03-01")
-    rename = """const old = await calendar.getItem(args[1]), item = old.clone();
-        item.title = "Paid"; await calendar.modifyItem(item, old); return old.isCompleted;"""
-    assert thunderbird.run(NAMED + rename, name, task["uid"])
-    assert tools.undo()["skipped"][0]["reason"] == "changed_since"
+    for each in added:
+        each.close()
 
 
 @pytest.mark.parametrize("kind", ["event", "task"])

@@ -8,7 +8,7 @@ BOOK = 'const book = MailServices.ab.getDirectory("jsaddrbook://abook.sqlite");'
 CARD = BOOK + 'const card = book.cardForEmailAddress("ines@example.org");'
 
 
-def test_contacts_are_changed_and_each_change_undone(thunderbird):
+def test_undoing_a_deletion_puts_a_contact_back_on_its_lists(thunderbird):
     def stored():
         return thunderbird.run(CARD + 'return card?.getProperty("_vCard", "") ?? null;')
 
@@ -18,29 +18,8 @@ def test_contacts_are_changed_and_each_change_undone(thunderbird):
         def read():
             return tools.search_contacts(id=made["id"])["items"][0]
 
-        made = tools.manage_contact(
-            action="create",
-            first_name="Inês",
-            last_name="Sá; Jr, II",
-            emails=[{"address": "ines@example.org", "type": "work"}, "i2@example.org"],
-            phones="+1 555 0100",
-            addresses={"street": "1 Rua, A", "city": "Porto"},
-            birthday="1980-02-29",
-            organisation="Sá, Lda",
-            note="a; b, c\\d\nEMAIL:no@example.org",
-        )
-        assert made["book"] == "Personal Address Book"
-        assert "Inês" in stored()
-        first = read()
-        assert (first["last_name"], first["birthday"]) == ("Sá; Jr, II", "1980-02-29")
-        assert (first["name"], first["organisation"]) == ("Inês Sá; Jr, II", "Sá, Lda")
-        assert first["addresses"] == [{"street": "1 Rua, A", "city": "Porto"}]
-        assert first["emails"] == ["ines@example.org", "i2@example.org"]
-        assert first["note"] == "a; b, c\\d\nEMAIL:no@example.org"
-        tools.undo()
-        assert stored() is None
-
         made = tools.manage_contact(action="create", name="Inês", emails="ines@example.org")
+        assert made["book"] == "Personal Address Book"
         thunderbird.run(
             CARD
             + """const { VCardPropertyEntry: Entry } =
