@@ -4,6 +4,7 @@ import socket
 from datetime import UTC, datetime
 from pathlib import Path
 
+import icalendar
 import pytest
 
 from postroom.app.desk import Desk
@@ -106,6 +107,35 @@ def test_an_update_goes_to_the_calendar_that_holds_the_event(store, smtp):
         assert (kept["my_answer"], len(smtp.received), first.texts) == ("accepted", 3, {})
         tools.undo()
         assert invite(tools, "a")["my_answer"] == "declined"
+
+
+def test_a_caldav_server_gets_the_answer_and_is_told_not_to_mail_it(store, smtp, radicale):
+    user = radicale.new_user()
+    user.make("home")
+    store.deliver("INBOX", invitation("a", meeting(store.email)))
+    with opened(store.direct + user.section()) as tools:
+        tools.sync_mail()
+        for response in ("decline", "accept"):
+            assert "note" not in answer(tools, "a", response)
+        assert tools.list_events(id="m1")["items"][0]["my_answer"] == "accepted"
+    [kept] = icalendar.Calendar.from_ical(user.stored("home")).walk("VEVENT")
+    assert (kept["ORGANIZER"].params["SCHEDULE-AGENT"], len(smtp.received)) == ("CLIENT", 2)
+
+
+def test_one_occurrence_is_declined_in_a_file(store, tmp_path):
+    path = tmp_path / "home.ics"
+    path.write_text(calendar(meeting(store.email, "RRULE:FREQ=WEEKLY;COUNT=3")))
+    moved = meeting(store.email, "RECURRENCE-ID:20400312T090000Z", sequence=1, day="20400313")
+    store.deliver("INBOX", invitation("a", moved))
+    with opened(f"{store.direct}[calendars.home]\npath = '{path}'\n") as tools:
+        tools.sync_mail()
+        assert "note" not in answer(tools, "a", "decline")
+        listed = tools.list_events(start="2040-03-01", end="2040-04-01")["items"]
+    assert [(each["start"][8:10], each["my_answer"]) for each in listed] == [
+        ("05", "needs-action"),
+        ("13", "declined"),
+        ("19", "needs-action"),
+    ]
 
 
 def test_a_stranger_changes_no_event_and_calls_none_off(store):
