@@ -3,7 +3,10 @@
 import os
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from postroom.agenda.calendar_files import CalendarFile
 from tests.support.calendars import calendar, event
 from tests.support.room import Refused, opened
 
@@ -141,3 +144,44 @@ def test_a_folder_of_collections(tmp_path):
         assert not file.exists()
         tools.undo()
     assert file.read_bytes() == calendar(meeting("Sync", uid="../up")).encode()
+
+
+@pytest.mark.parametrize(
+    ("tzid", "hour"),
+    [
+        ('"(UTC+01:00) Amsterdam, Berlin, Bern"', 10),
+        ('"(GMT-05:00) Eastern Time (US & Canada)"', 16),
+        ('"(UTC+01:00) Nowhere"', 11),
+        ("america/new_york", 16),
+    ],
+)
+def test_a_zone_that_the_file_only_names_has_its_summer_time(tmp_path, tzid, hour):
+    path = tmp_path / "home.ics"
+    path.write_bytes(calendar(event(f"DTSTART;TZID={tzid}:20270702T100000")).encode())
+    with on(path) as tools:
+        assert tools.list_events(id="a")["items"][0]["start"] == f"2027-07-02T{hour}:00:00+02:00"
+
+
+def test_what_phones_export(tmp_path):
+    place = "LOCATION;ENCODING=QUOTED-PRINTABLE;CHARSET=UTF-8:Caf=C3=\r\n=A9"
+    alarm = "BEGIN:VALARM", "ACTION:AUDIO", "TRIGGER:-PT15M", "END:VALARM"
+    (tmp_path / "a.ics").write_bytes(calendar(meeting("Tea", place, *alarm)).encode())
+    nickname = "X-ANDROID-CUSTOM:vnd.android.cursor.item/nickname;Jogi;1;;"
+    (tmp_path / "a.vcf").write_bytes(card("Jürgen", nickname).encode())
+    with on(tmp_path) as tools:
+        [tea] = tools.list_events(id="a")["items"]
+        assert (tea["location"], tea["reminders"]) == ("Café", [15])
+    with on(tmp_path, "address_books") as tools:
+        assert tools.search_contacts(query="jogi")["total"] == 1
+
+
+PIECES = [b"BEGIN:", b"END:", b"VEVENT", b"VCALENDAR", b"\r\n", b"\n", b" ", b"UID:a", b"\xe9"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, meeting("One").encode()]), max_size=20).map(b"".join))
+def test_any_bytes_are_read_and_an_added_event_hides_none(data):
+    file = CalendarFile(data)
+    if not file.is_foreign:
+        after = CalendarFile(file.with_record(None, calendar(meeting("New", uid="new"))))
+        assert [each.uid for each in after.records].count("new") == 1
+        assert len(after.records) >= len(file.records)

@@ -20,7 +20,8 @@ await calendar.addItem(item);
 """
 _EVENTS = """
 const writer = Cc["@mozilla.org/calendar/ics-serializer;1"].createInstance(Ci.calIIcsSerializer);
-writer.addItems(await calendar.getItemsAsArray(Ci.calICalendar.ITEM_FILTER_ALL_ITEMS, 0, null, null));
+const all = Ci.calICalendar.ITEM_FILTER_ALL_ITEMS;
+writer.addItems(await calendar.getItemsAsArray(all, 0, null, null));
 return writer.serializeToString();
 """
 _ADD_BOOK = "MailServices.ab.newAddressBook(args[0], '', Ci.nsIAbManager.JS_DIRECTORY_TYPE);"

@@ -126,7 +126,9 @@ def read_contact(text: str) -> Contact:
     card = Card(text)
     last, first = [*card.parts("N"), "", ""][:2]
     organisation = ", ".join(filter(None, card.parts("ORG")))
-    phonetic = card.texts("X-PHONETIC-FIRST-NAME", "X-PHONETIC-LAST-NAME", "X-MAIDENNAME")
+    aliases = card.texts("X-PHONETIC-FIRST-NAME", "X-PHONETIC-LAST-NAME", "X-MAIDENNAME")
+    android = (each.value.split(";") for each in card.all("X-ANDROID-CUSTOM"))
+    aliases += [_clean(own[1]) for own in android if own[0].endswith("/nickname") and own[1:]]
     categories = (
         piece for each in card.all("CATEGORIES") for piece in split_value(each.value, ",")
     )
@@ -135,7 +137,7 @@ def read_contact(text: str) -> Contact:
         name=card.line("FN") or card.name_from_parts or card.line("NICKNAME") or organisation,
         first_name=first,
         last_name=last,
-        other_names=" ".join([*card.texts("FN", "N", "NICKNAME"), last + first, *phonetic]),
+        other_names=" ".join([*card.texts("FN", "N", "NICKNAME"), last + first, *aliases]),
         nickname=card.line("NICKNAME"),
         emails=card.entries("EMAIL"),
         phones=card.entries("TEL"),

@@ -1,5 +1,6 @@
 """iCalendar as a tree whose lines stay as they were written, so that an edit loses nothing."""
 
+import binascii
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from postroom.agenda.lines import Line, folded_text, parse_line, unescape, unfold
+from postroom.mime.charsets import decode
 from postroom.model.records import Listing, Record
 
 ENTRY_NAMES = ("VEVENT", "VTODO")
@@ -14,6 +16,7 @@ HEAD = ("VERSION:2.0", "PRODID:-//postroom//EN")
 _TOP_LEVEL = (*ENTRY_NAMES, "VJOURNAL", "VFREEBUSY", "VTIMEZONE")
 _DEEPEST = 8
 _NAME = re.compile(r"[^;:]*")
+_QUOTED_PRINTABLE = re.compile(r"[^:]*[;=]QUOTED-PRINTABLE[;:]", re.IGNORECASE)  # vCalendar 1.0
 _TZID = re.compile(r";TZID=", re.IGNORECASE)
 
 
@@ -36,6 +39,9 @@ class Component:
 
     def text(self, name: str) -> str:
         line = self.first(name)
+        if line and line.parameters.get("ENCODING", "").upper() == "QUOTED-PRINTABLE":
+            data = binascii.a2b_qp(line.value.encode(errors="replace"))
+            return decode(data, line.parameters.get("CHARSET", "")).replace("\r\n", "\n").strip()
         return unescape(line.value).strip() if line else ""
 
     def number(self, name: str) -> int:
@@ -92,8 +98,10 @@ def parse_calendar(text: str) -> Component:
                 del stack[names.index(name) :]
             elif name == root.name:
                 del stack[1:]
+        elif (own := stack[-1].lines) and own[-1][-1] == "=" and _QUOTED_PRINTABLE.match(own[-1]):
+            own[-1] = own[-1][:-1] + line
         else:
-            stack[-1].lines.append(line)
+            own.append(line)
     return root
 
 

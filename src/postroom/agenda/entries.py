@@ -104,9 +104,9 @@ class Entry:
         return [unescape(each) for line in lines for each in split_value(line.value, ",") if each]
 
     def reminder_in(self, alarm: Component) -> int | None:
-        """Its minutes, if it is shown at or before the start. Other alarms are left alone."""
+        """Its minutes, if it is shown or sounds at or before the start. Other alarms are left alone."""
         trigger = alarm.first("TRIGGER")
-        if not trigger or alarm.text("ACTION").upper() != "DISPLAY":
+        if not trigger or alarm.text("ACTION").upper() not in ("DISPLAY", "AUDIO"):
             return None
         if trigger.parameters.get("RELATED", "START").upper() == ("START" if self.start else "END"):
             with contextlib.suppress(ValueError):

@@ -95,7 +95,10 @@ def _set_attendees(entry: Entry, people: Sequence[Invitee], addresses: Sequence[
         )
     if people and not organizer:
         if not addresses:
-            raise InvalidArgument("Attendees need an organizer, and the owner has no address here.")
+            raise InvalidArgument(
+                "Attendees need an organizer, and the owner has no address here.",
+                hint="The owner can set `email` in the calendar's section of the configuration.",
+            )
         component.set("ORGANIZER", write_line("ORGANIZER", f"mailto:{addresses[0]}"))
     known = {
         person_of(line).email.lower(): (written, line)

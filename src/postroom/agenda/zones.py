@@ -3,9 +3,9 @@
 import contextlib
 import re
 from bisect import bisect_right
-from datetime import timedelta, timezone
-from functools import lru_cache
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta, timezone
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from postroom.agenda.clocks import (
     DAY,
@@ -94,8 +94,31 @@ def find_zone(tzid: str, definition: str = "") -> Zone | None:
         return iana_zone(name)
     if match := _NAMED_OFFSET.match(tzid):
         with contextlib.suppress(ValueError):
-            return KnownZone(timezone(timedelta(seconds=_offset(match[1]))))
+            offset = timedelta(seconds=_offset(match[1]))
+            return KnownZone(_labelled(tzid[match.end() :], offset) or timezone(offset))
+    if name := _places().get(tzid.casefold()):
+        return iana_zone(name)
     return None
+
+
+def _labelled(label: str, offset: timedelta) -> ZoneInfo | None:
+    """Outlook's "(UTC+01:00) Amsterdam, Berlin" gives the winter's offset, yet has summer time."""
+    if not label.strip(") "):
+        return None
+    cities = {name.rpartition("/")[2].replace("_", " "): own for name, own in _places().items()}
+    for words in re.findall(r"\w[\w ]*\w", label.casefold()):
+        windows = iana_name(words.removesuffix(" time")) or ""
+        if name := cities.get(words) or _places().get(windows.casefold()):
+            zone = ZoneInfo(name)
+            offsets = [datetime(2025, month, 1, tzinfo=zone).utcoffset() for month in (1, 7)]
+            if offset == min(each or timedelta() for each in offsets):
+                return zone
+    return None
+
+
+@cache
+def _places() -> dict[str, str]:
+    return {name.casefold(): name for name in sorted(available_timezones()) if "/" in name}
 
 
 def iana_name(tzid: str) -> str | None:
