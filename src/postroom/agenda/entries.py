@@ -104,7 +104,7 @@ class Entry:
         return [unescape(each) for line in lines for each in split_value(line.value, ",") if each]
 
     def reminder_in(self, alarm: Component) -> int | None:
-        """Its minutes, if it is shown or sounds at or before the start. Other alarms are left alone."""
+        """Its minutes, if it shows or sounds at or before the start. Others are left alone."""
         trigger = alarm.first("TRIGGER")
         if not trigger or alarm.text("ACTION").upper() not in ("DISPLAY", "AUDIO"):
             return None
