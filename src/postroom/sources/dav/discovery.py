@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from postroom.model.errors import NotFound, PermissionDenied, ProtocolError
 from postroom.sources.dav.client import Client
-from postroom.sources.dav.multistatus import CALDAV, DAV, DIALECTS, TAGS, TYPE, Dialect, Resource
+from postroom.sources.dav.multistatus import CALDAV, CTAG, DAV, DIALECTS, TYPE, Dialect, Resource
 from postroom.sources.dav.sites import joined
 
 # The server is there, and does not give what was asked for.
@@ -25,6 +25,7 @@ class Layout(NamedTuple):
     homes: Sequence[str]
     depth: int  # 0 where the one home is the collection itself
     addresses: Sequence[str]
+    tag_name: str = CTAG  # only one is asked for, since each may cost the server a scan
 
 
 class Collection(NamedTuple):
@@ -52,9 +53,9 @@ def discover(client: Client, dialect: Dialect) -> Layout:
 
 
 def collections_in(client: Client, layout: Layout, dialect: Dialect) -> list[Collection]:
-    names = (TYPE, _NAME, _PRIVILEGES, _COMPONENTS, *TAGS)
+    names = (TYPE, _NAME, _PRIVILEGES, _COMPONENTS, layout.tag_name)
     found = [
-        _collection(resource)
+        _collection(resource, layout.tag_name)
         for home in layout.homes
         for resource in client.properties(home, names, layout.depth)
         if resource.is_a(dialect.collection)
@@ -97,7 +98,7 @@ def _describe(client: Client, url: str, dialect: Dialect) -> Resource:
     return resources[0] if resources else Resource(url, {})
 
 
-def _collection(resource: Resource) -> Collection:
+def _collection(resource: Resource, tag_name: str) -> Collection:
     url = resource.url.rstrip("/")
     name = resource.text(_NAME) or unquote(url.rpartition("/")[2])
     privileges = {each.tag for each in resource.within(_PRIVILEGES)}
@@ -106,7 +107,7 @@ def _collection(resource: Resource) -> Collection:
         "".join(filter(str.isprintable, " ".join(name.split())))[:100],
         [each.get("name", "").upper() for each in resource.within(_COMPONENTS)],
         not privileges or not privileges.isdisjoint(_WRITING),
-        resource.tag,
+        resource.text(tag_name),
     )
 
 

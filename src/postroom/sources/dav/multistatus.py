@@ -15,7 +15,9 @@ CALDAV = "{urn:ietf:params:xml:ns:caldav}"
 CARDDAV = "{urn:ietf:params:xml:ns:carddav}"
 ETAG = f"{DAV}getetag"
 TYPE = f"{DAV}resourcetype"
-TAGS = ("{http://calendarserver.org/ns/}getctag", f"{DAV}sync-token")
+# Each changes whenever a member of its collection does.
+CTAG = "{http://calendarserver.org/ns/}getctag"
+SYNC_TOKEN = f"{DAV}sync-token"
 
 
 class Dialect(NamedTuple):
@@ -68,11 +70,6 @@ class Resource(NamedTuple):
 
     def is_a(self, resource_type: str) -> bool:
         return any(each.tag == resource_type for each in self.within(TYPE))
-
-    @property
-    def tag(self) -> str:
-        """Changes whenever a member of this collection does. Empty if the server has none."""
-        return " ".join(map(self.text, TAGS)).strip()
 
 
 def request_body(root: str, properties: Iterable[str], hrefs: Iterable[str] = ()) -> bytes:

@@ -17,7 +17,7 @@ from postroom.sources.dav.client import Client
 from postroom.sources.dav.connections import Connections
 from postroom.sources.dav.credentials import basic
 from postroom.sources.dav.discovery import REFUSALS, Collection, Layout, collections_in, discover
-from postroom.sources.dav.multistatus import DIALECTS
+from postroom.sources.dav.multistatus import DIALECTS, SYNC_TOKEN
 from postroom.sources.dav.reader import CopyReader
 from postroom.sources.dav.subscription import Subscription
 from postroom.sources.dav.syncing import Remote
@@ -61,8 +61,8 @@ class _Server:
             self._cache.keep_only([each.key for each in collections])
         if not collections:
             raise NotFound(f"The server has no {self._kind} for this login.")
-        addresses = tuple(Layout(*self._cache.note("layout")[1]).addresses)
-        return [self._store(each, len(collections) == 1, addresses, fault) for each in collections]
+        layout = Layout(*self._cache.note("layout")[1])
+        return [self._store(each, len(collections) == 1, layout, fault) for each in collections]
 
     def _collections(self) -> list[Collection]:
         """One request for each home, which also tells whether anything in it has changed."""
@@ -72,6 +72,8 @@ class _Server:
                 return collections_in(self._client, Layout(*fields), self._dialect)
         layout = discover(self._client, self._dialect)
         collections = collections_in(self._client, layout, self._dialect)
+        if collections and not any(each.tag for each in collections):
+            layout = layout._replace(tag_name=SYNC_TOKEN)
         self._cache.set_note("layout", [time.time(), layout])
         return collections
 
@@ -90,11 +92,11 @@ class _Server:
         self,
         collection: Collection,
         is_alone: bool,
-        addresses: tuple[str, ...],
+        layout: Layout,
         fault: PostroomError | None,
     ) -> Store:
         copy = Copy(self._cache, collection.key)
-        remote = Remote(self._client, self._dialect, collection.url, copy)
+        remote = Remote(self._client, self._dialect, collection.url, layout.tag_name, copy)
         return Store(
             self._kind,
             collection.key,
@@ -103,7 +105,7 @@ class _Server:
             DavWriter(remote, collection.components) if collection.is_writable else None,
             "" if collection.is_writable else "the server lets this login only read it",
             format=self._dialect.name,
-            addresses=addresses,
+            addresses=tuple(layout.addresses),
             is_shared=True,
             # Not only with calendar-auto-schedule: Radicale's mail hook, for one, is unannounced.
             mails_attendees=self._kind == StoreKind.CALENDAR,

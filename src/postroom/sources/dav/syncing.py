@@ -13,7 +13,7 @@ from postroom.sources.dav.cache import Copy, Member
 from postroom.sources.dav.client import GONE, Client, refusal
 from postroom.sources.dav.connections import Answer
 from postroom.sources.dav.discovery import REFUSALS
-from postroom.sources.dav.multistatus import DAV, ETAG, TAGS, TYPE, Dialect, request_body
+from postroom.sources.dav.multistatus import DAV, ETAG, TYPE, Dialect, request_body
 
 BATCH = 100
 _LINE_END = re.compile(r"\r*\n|\r")
@@ -22,13 +22,17 @@ _LINE_END = re.compile(r"\r*\n|\r")
 class Remote:
     """One collection on the server, and its copy."""
 
-    def __init__(self, client: Client, dialect: Dialect, url: str, copy: Copy) -> None:
+    def __init__(
+        self, client: Client, dialect: Dialect, url: str, tag_name: str, copy: Copy
+    ) -> None:
+        self._tag_name = tag_name
         self.client, self.dialect, self.url, self.copy = client, dialect, url, copy
 
     def sync(self, tag: str | None = None) -> list[str]:
         """`tag` is the collection's, if it was just seen. Gives the gaps."""
         if tag is None:
-            tag = "".join(each.tag for each in self.client.properties(self.url, TAGS)[:1])
+            found = self.client.properties(self.url, [self._tag_name])
+            tag = found[0].text(self._tag_name) if found else ""
         if tag and tag == self.copy.tag():
             return []
         known = self.copy.etags()
