@@ -47,6 +47,7 @@ def serve():
         def start(script):
             server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
             server.script, server.seen = script, []
+            server.handle_error = lambda *_: None  # a client that gave up has hung up
             server.url = f"http://127.0.0.1:{server.server_port}"
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             stack.callback(server.shutdown)
