@@ -56,7 +56,7 @@ class TestRules:
             assert {"Old receipt", "Other receipt"} <= site.held("INBOX").keys()
 
     def test_each_change_is_listed_and_undone(self, site):
-        hostile = 'Say "hi"; } discard; \\'
+        hostile = 'Say "hi"; } discard; #'
         with site.opened() as tools:
             states = [rules_of(tools)]
             for change in (

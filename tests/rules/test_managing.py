@@ -158,6 +158,14 @@ def test_disabling_a_forwarding_rule_is_free_but_undoing_that_is_not(ruled):
             tools.undo()
 
 
+def test_the_owners_rule_comes_back_though_the_assistant_could_not_write_it(ruled):
+    filing = own("Mine", "subject,contains,bill", "Move to folder", "Bills")
+    with ruled(filing, settings="allow_move = false") as tools:
+        tools.manage_rule(action="delete", name="Mine")
+        tools.undo()
+        assert tools.memory.text.endswith(filing)
+
+
 def test_running_follows_the_order_and_is_undone_at_once(ruled, maildir):
     with ruled(
         own("Copy", "subject,ends with,one", "Copy to folder", "Clinic"),

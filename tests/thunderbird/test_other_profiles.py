@@ -57,6 +57,13 @@ def test_a_damaged_filter_file_is_not_called_empty(files, content):
         assert "msgFilterRules.dat is damaged" in tools.list_rules()["incomplete"]
 
 
+@pytest.mark.parametrize("content", [b"\0" * 300, b"\x89PNG\xff\n", b"uri=x\nscope=\0\0"])
+def test_damaged_saved_searches_are_told_of(files, content):
+    (files.path / "virtualFolders.dat").write_bytes(content)
+    with opened(mail=[files.path]) as tools:
+        assert tools.list_accounts()["incomplete"].count("virtualFolders.dat is damaged") == 1
+
+
 def test_the_setting_that_a_hint_names_can_be_pasted(files):
     files.set_prefs({"mail.server.server1.name": "ada@example.org"})
     with opened(mail=[files.path]) as tools, pytest.raises(Refused) as refusal:

@@ -10,7 +10,15 @@ from postroom.changes.locating import look
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.settling import new_copies
 from postroom.changes.steps import NOWHERE, Kind
-from postroom.model.errors import NotFound, PostroomError, ProtocolError, Stale, Unreachable
+from postroom.model.errors import (
+    InvalidArgument,
+    NotFound,
+    PostroomError,
+    ProtocolError,
+    Stale,
+    Unreachable,
+    Unsupported,
+)
 from postroom.model.writing import Content, Marks
 
 
@@ -72,8 +80,11 @@ class CopySteps:
         for row in self._rows:
             alike.setdefault((row.step.add, row.step.remove), []).append(row)
         for (add, remove), rows in alike.items():
-            with self._writing():
-                self._writer.mark(*self._at(rows), add, remove)
+            try:
+                with self._writing():
+                    self._writer.mark(*self._at(rows), add, remove)
+            except (InvalidArgument, Unsupported) as refusal:  # such as a tag that it cannot keep
+                self._refusal = refusal
 
     def _move(self) -> None:
         to_copy = [row for row in self._rows if row.result == NOWHERE]

@@ -24,14 +24,15 @@ def undo_rules(call: Call, store: Store, change: RecordChange, make: Callable[[]
         return make()
     for rewrite in change.rewrites:
         now, restored = dialect.read(rewrite.before or ""), dialect.read(rewrite.after or "")
-        if _active(filter(sight.hides_rule, now)) - _active(restored):
+        within = RuleList(account, store, dialect, rewrite.key, now)
+        # A rule that the owner wrote can always be given back.
+        revived = (_active(restored) - _active(now)) & _written_by_us(call, within)
+        hidden = _active(filter(sight.hides_rule, now + restored))
+        if hidden & revived or (hidden & _active(now)) - _active(restored):
             raise PermissionDenied(
                 "That would change a rule that is hidden.", hint="Only the owner can change it."
             )
         check_hidden(sight, now, restored)
-        within = RuleList(account, store, dialect, rewrite.key, now)
-        # A rule that the owner wrote can always be given back.
-        revived = (_active(restored) - _active(now)) & _written_by_us(call, within)
         for rule in restored:
             if _active([rule]) & revived:
                 # It is no wrong to bring back a rule whose folder has gone.

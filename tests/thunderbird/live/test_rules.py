@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from postroom.app.desk import Desk
+from tests.conformance import test_rules as conformance
 from tests.support.mail import mail
-from tests.support.room import Refused, eventually, opened, served
+from tests.support.room import Refused, opened, served
+from tests.support.rule_sites import Site
 
 _LIST = "const list = imap.getFilterList(null);"
 _OWN_FILTER = """
@@ -56,31 +57,50 @@ def filter_file(thunderbird):
     return path.read_bytes()
 
 
-def test_a_created_filter_files_new_mail_and_each_change_is_undone(thunderbird):
-    folders(thunderbird, "Rechnungen ü")
+class ThunderbirdSite(Site):
+    can_forward = True
+    inexpressible = ("filename:report", "filename:report")
+
+    def __init__(self, thunderbird):
+        self.thunderbird = thunderbird
+        self.config = f"[accounts.tb]\npath = {json.dumps(str(thunderbird.profile))}"
+
+    def make_folders(self, *names):
+        folders(self.thunderbird, *names)
+
+    def put(self, folder, *messages):
+        self.thunderbird.mailbox.deliver_all(folder, messages)
+        self.thunderbird.sync(folder, download=False)
+
+    def arrive(self, *messages):
+        self.thunderbird.mailbox.deliver_all("INBOX", messages)
+
+    def held(self, folder):
+        letters = {"F": b"\\Flagged", "S": b"\\Seen"}
+        return {
+            subject: "".join(letter for letter, flag in letters.items() if flag in flags)
+            for subject, flags in on_server(self.thunderbird, folder).items()
+        }
+
+
+@pytest.fixture
+def site(thunderbird):
+    return ThunderbirdSite(thunderbird)
+
+
+class TestRules(conformance.TestRules):
+    pass
+
+
+def test_the_owners_filters_come_through_each_change_byte_for_byte(thunderbird):
     own_filter(thunderbird, 'Own "ü"', 'AND (subject,contains,"a\\"b) c")', "KillThread")
-    thunderbird.mailbox.deliver("INBOX", mail("Old prebill", sender="a@shop.example.net"))
-    thunderbird.sync("INBOX", download=False)
     states = [filter_file(thunderbird)]
     with served("", ("--mail", thunderbird.profile, "serve")) as tools:
-        made = tools.manage_rule(
-            action="create",
-            name="Bills",
-            query="from:a@shop.example.net subject:bill",
-            move_to="Rechnungen ü",
-            flagged=True,
-            add_tags=["Work", "Zu prüfen"],
-        )
-        assert [hit["subject"] for hit in made["matches"]["sample"]] == ["Old prebill"]
+        tags = ["Work", "Zu prüfen"]
+        tools.manage_rule(action="create", name="Bills", query="subject:bill", add_tags=tags)
         assert filter_file(thunderbird).startswith(states[0])
-        assert tools.list_rules()["items"][1]["add_tags"] == ["Work", "Zu prüfen"]
-
-        thunderbird.mailbox.deliver("INBOX", mail("New bill", sender="a@shop.example.net"))
-        thunderbird.mailbox.deliver("INBOX", mail("Other bill", sender="aa@shop.example.net"))
-        assert "Thunderbird did not" not in tools.sync_mail().get("incomplete", "")
-        filed = eventually(lambda: on_server(thunderbird, "Rechnungen ü"))
-        assert list(filed) == ["New bill"]
-        assert {b"\\Flagged", b"$label2"} <= filed["New bill"]
+        assert b'"$label2"' in filter_file(thunderbird)
+        assert tools.list_rules()["items"][1]["add_tags"] == tags
 
         for change in (
             {"action": "update", "query": 'list:news OR subject:"x\\") OR (ALL"', "read": True},
@@ -163,47 +183,11 @@ def test_saving_a_search_is_undone(thunderbird, tools):
         tools.manage_folder(name="Drafts", **saving)
 
 
-def test_running_goes_through_the_journal_and_skips_by_name(thunderbird, tools):
-    folders(thunderbird, "Unsorted", "Sorted")
-    for subject in ("run one", "run two", "run onward", "stay"):
-        thunderbird.mailbox.deliver("Unsorted", mail(subject))
-    thunderbird.sync("Unsorted", download=False)
+def test_running_skips_the_owners_filters_by_name(thunderbird, tools):
     own_filter(thunderbird, "Onward", "AND (subject,contains,onward)", "Forward", "b@example.org")
     own_filter(thunderbird, "Urgent", "AND (priority,is,Highest)", "MarkRead")
-    tools.manage_rule(action="create", name="Seen", query="subject:one", read=True)
-    tools.manage_rule(action="create", name="Sort", query="subject:run", move_to="Sorted")
-    tools.manage_rule(action="create", name="Rest", query="*", flagged=True)
-
-    ran = tools.manage_rule(action="run", folder="Unsorted")
-
-    assert [each["name"] for each in ran["skipped"]] == ["Onward", "Urgent"]
-    assert ran["changed"] == 4, ran
-    moved = on_server(thunderbird, "Sorted")
-    assert {subject: flags - {b"\\Recent", b"NonJunk"} for subject, flags in moved.items()} == {
-        "run one": {b"\\Seen"},
-        "run two": set(),
-        "run onward": set(),
-    }
-    eventually(lambda: b"\\Flagged" in on_server(thunderbird, "Unsorted")["stay"])
-    assert tools.undo()["changed"] == 4
-    eventually(lambda: len(on_server(thunderbird, "Unsorted")) == 4)
-    assert not on_server(thunderbird, "Sorted")
-
-
-def test_forwarding_needs_the_setting_and_a_review(thunderbird, tools):
-    making = {"name": "On", "query": "subject:zebra", "forward_to": "bo@example.org"}
-    with pytest.raises(Refused, match="allow_forwarding_rules"):
-        tools.manage_rule(action="create", **making)
-    config = f'[accounts.tb]\npath = "{thunderbird.profile}"\nallow_forwarding_rules = true'
-    with opened(config) as allowed:
-        staged = allowed.manage_rule(action="create", **making)
-        assert staged["status"] == "awaiting_review"
-        assert allowed.list_rules()["total"] == 0
-        desk = Desk(allowed.room)
-        desk.approve(staged["operation"], desk.get(staged["operation"]).digest)
-        assert allowed.list_rules()["items"][0]["forward_to"] == ["bo@example.org"]
-        assert "status" not in allowed.manage_rule(action="disable", name="On")
-        assert allowed.manage_rule(action="enable", name="On")["status"] == "awaiting_review"
+    skipped = tools.manage_rule(action="run")["skipped"]
+    assert [each["name"] for each in skipped] == ["Onward", "Urgent"]
 
 
 def test_no_rule_files_into_the_outbox(thunderbird):
