@@ -38,6 +38,6 @@ def reply_in(received):
     message = message_from_bytes(received.raw, policy=default)
     [part] = [each for each in message.walk() if each.get_content_type() == "text/calendar"]
     parsed = icalendar.Calendar.from_ical(part.get_content())
-    assert part.get_param("method").upper() == parsed["METHOD"] == "REPLY"
+    assert part.get_param("method") == parsed["METHOD"] == "REPLY"
     [answered] = parsed.walk("VEVENT")
     return message, answered

@@ -80,8 +80,7 @@ def respond(call: Call, name: str, response: str, comment: str) -> Json:
             if item.state in _REPLACEABLE:
                 with contextlib.suppress(Unsupported):  # it has left meanwhile
                     desk.discard(item.id)
-        # A mail program marks what it answers by itself.
-        follow_up = FollowUp("" if account.source.is_sent_by_client else original.id, answer=answer)
+        follow_up = FollowUp(answers=original.id, answer=answer)
         draft = unstaged(summary_of(letter), parcels, cautions, follow_up)
         return desk.stage(call.tool, request, draft)
 

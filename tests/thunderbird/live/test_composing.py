@@ -5,6 +5,7 @@ import email
 import email.policy
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from postroom.sources.thunderbird.profile import Profile
 from tests.support.invitations import invitation, meeting, reply_in
 from tests.support.mail import mail
 from tests.support.room import Refused, eventually, opened, served
+from tests.support.thunderbird_agenda import ThunderbirdCalendar
 
 SIGNED, SECRET = "signed@example.org", "secret@example.org"
 SOON = (datetime.now(UTC) + timedelta(days=1)).isoformat()
@@ -336,16 +338,17 @@ def test_encrypted_mail_is_shown_only_after_opting_in_and_never_kept(owner):
         assert b"quince" not in content
 
 
-def test_an_invitation_is_answered_once_the_outbox_has_approved(owner):
+def test_an_invitation_is_answered_only_by_the_accounts_own_smtp(owner):
     owner.receives(invitation("Budget", meeting(SIGNED, uid="budget"), to=SIGNED))
-    with opened(owner.config()) as tools:
-        staged = tools.respond_to_invite(id=found(tools, "subject:Budget"), response="accept")
-        assert (staged["status"], owner.windows()) == ("awaiting_review", [])
-        desk = Desk(tools.room)
-        item = desk.approve(staged["operation"], desk.get(staged["operation"]).digest)
-        assert (item.state, item.note) == ("sent", "")
+    with opened(owner.config()) as tools, pytest.raises(Refused, match="answer it in Thunderbird"):
+        tools.respond_to_invite(id="<Budget@x>", response="accept")
+    config = owner.config(
+        f'send = "direct"\npassword = "{owner.smtp.password}"\n{owner.smtp.toml()}'
+    )
+    with closing(ThunderbirdCalendar(owner.thunderbird)), opened(config) as tools:
+        result = tools.respond_to_invite(id=found(tools, "subject:Budget"), response="accept")
+        assert result["status"] == "sent", result
         assert tools.list_events(id="budget")["items"][0]["my_answer"] == "accepted"
-        tools.undo()
     [sent] = owner.left
     message, reply = reply_in(sent)
     assert (sent.sender, sent.recipients) == (SIGNED, ("grace@example.com",))

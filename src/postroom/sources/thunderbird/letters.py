@@ -42,7 +42,7 @@ def check_letter(letter: Letter) -> None:
                 hint="It takes X- headers, and Importance as high, normal or low.",
             )
     for file in letter.attachments:
-        if file.content_id or _method(file) not in ("", "REPLY"):
+        if file.content_id or "method" in dict(file.params):
             what = "an inline picture" if file.content_id else "a calendar message"
             raise Unsupported(
                 f"Thunderbird cannot be given {what} to send.",
@@ -87,14 +87,7 @@ def other_sender(letter: Letter, identity: Identity) -> str:
 
 def file_fields(file: File) -> dict[str, str]:
     content = base64.b64encode(file.content).decode()
-    if _method(file):  # Thunderbird writes the type as given, in lower case, and adds the charset
-        kind = f"{file.type}; method={_method(file)}"
-        return {"name": file.name or "reply.ics", "type": kind, "content": content}
     return {"name": file.name or "attachment", "type": file.type, "content": content}
-
-
-def _method(file: File) -> str:
-    return dict(file.params).get("method", "").upper()
 
 
 def _listed(people: tuple[Address, ...]) -> list[str]:
