@@ -1,4 +1,6 @@
+import itertools
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,18 +14,21 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_homes = itertools.count()
+
 
 @pytest.fixture(autouse=True)
 def private_home(tmp_path_factory, monkeypatch):
     """No test sees the real user's configuration, keyring or mail."""
-    home = tmp_path_factory.mktemp("home")
+    home = tmp_path_factory.mktemp(f"home{next(_homes)}", numbered=False)  # which lists them all
     for name in list(os.environ):
         if name.startswith(("XDG_", "MAIL_", "MBSYNC_", "POSTROOM_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("POSTROOM_HOME", str(home / "postroom"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
-    return home
+    yield home
+    shutil.rmtree(home, ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.environment import TEST_ALL
 from tests.support.mail import mail
 
 LATIN = ["lease", "leased", "Café", "CAFE", "naïve", "Straße", "Москва", "and", "near", "2026"]
@@ -137,7 +138,7 @@ def test_random_queries_give_the_hits_of_a_naive_scan(maildir, tools):
     ids = {name: tools.read_mail(ids=name)["items"][0]["id"] for name in samples}
     sizes = set()
 
-    @settings(max_examples=500)
+    @settings(max_examples=500 if TEST_ALL else 200)
     @given(queries, st.sampled_from([None, None, *FOLDERS]), st.sampled_from([None, "Work"]))
     def check(query, folder, not_folder):
         text, test = query

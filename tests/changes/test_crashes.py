@@ -1,24 +1,37 @@
 """A change is interrupted at each of its steps. The mail survives, and the journal is true."""
 
+import itertools
 import json
 import re
 import signal
-import subprocess
-import sys
 from contextlib import nullcontext, suppress
 
 import pytest
 
 from postroom.changes import recording
 from tests.support.dovecot import Dovecot
+from tests.support.environment import TEST_ALL
+from tests.support.forked import Forked
 from tests.support.mail import mail
 from tests.support.proxy import Proxy
-from tests.support.room import COMMAND, Refused, opened, write_config
+from tests.support.room import Refused, eventually, opened, write_config
 from tests.support.stores import ImapStore
 
 WRITES = r"^(UID (MOVE|COPY|STORE|EXPUNGE)|APPEND)"
 STEPS = range(1, 100)
 SUBJECTS = ("Lease", "Lunch")
+SERVERS = ("dovecot", "uidplus_dovecot", "bare_dovecot")
+# Each server meets both sides, and both a passing and a lasting outage.
+CUTS = [
+    ("dovecot", "before", True),
+    ("dovecot", "after", False),
+    ("uidplus_dovecot", "before", False),
+    ("uidplus_dovecot", "after", True),
+    ("bare_dovecot", "before", True),
+    ("bare_dovecot", "after", False),
+]
+if TEST_ALL:
+    CUTS = list(itertools.product(SERVERS, ("before", "after"), (False, True)))
 
 # The command line, killed before or after its n-th change to a file or to the journal.
 DYING = """
@@ -69,7 +82,7 @@ def uidplus_dovecot():
         yield server
 
 
-@pytest.fixture(params=["dovecot", "uidplus_dovecot", "bare_dovecot"])
+@pytest.fixture(params=SERVERS)
 def scene(request):
     store = ImapStore(request.getfixturevalue(request.param))
     with Proxy(store.mailbox.server.port) as proxy, store.mailbox.client() as client:
@@ -157,23 +170,20 @@ def operations(tools):
 def killed(proxy, side, n, tool, arguments):
     """Whether the command line got as far as its n-th write."""
     started = []
-    trap = getattr(proxy, side)(n, WRITES, call=lambda: started[0].kill())
-    command = [*COMMAND, "call", tool, json.dumps(arguments)]
-    started.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
-    assert started[0].wait(120) == (-signal.SIGKILL if trap.command else 0)
+    trap = getattr(proxy, side)(n, WRITES, call=lambda: eventually(lambda: started)[0].kill())
+    started.append(Forked("call", tool, json.dumps(arguments)))
+    assert started[0].wait() == (-signal.SIGKILL if trap.command else 0)
     proxy.restore()
     return bool(trap.command)
 
 
 def died(n, tool, arguments):
-    command = [sys.executable, "-c", DYING, str(n), "call", tool, json.dumps(arguments)]
-    ended = subprocess.run(command, capture_output=True, timeout=120)
-    assert ended.returncode in (0, -signal.SIGKILL), ended
-    return bool(ended.returncode)
+    status = Forked(n, "call", tool, json.dumps(arguments), script=DYING).wait()
+    assert status in (0, -signal.SIGKILL)
+    return bool(status)
 
 
-@pytest.mark.parametrize("stay_down", [False, True])
-@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize(("scene", "side", "stay_down"), CUTS, indirect=["scene"])
 def test_the_connection_is_cut_at_every_command_of_a_move(scene, side, stay_down):
     results = []
 

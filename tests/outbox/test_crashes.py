@@ -16,6 +16,7 @@ from postroom.changes.engine import locked
 from postroom.model.sending import Envelope, Parcel
 from postroom.outbox import chores, filing
 from postroom.outbox.items import unstaged
+from tests.support.forked import Forked
 from tests.support.mail import mail
 from tests.support.proxy import Proxy
 from tests.support.room import COMMAND, Refused, eventually, opened, postroom, served, write_config
@@ -64,8 +65,8 @@ def clock(monkeypatch):
 
 
 @contextmanager
-def started(*arguments, fatal_write=0):
-    command = [sys.executable, "-c", MORTAL, str(fatal_write), *arguments]
+def started(*arguments):
+    command = [sys.executable, "-c", MORTAL, "0", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
@@ -73,8 +74,12 @@ def started(*arguments, fatal_write=0):
             process.kill()
 
 
-def sending(arguments=HELLO, **how):
-    return started("call", "send_mail", json.dumps(arguments), **how)
+def sending(arguments=HELLO):
+    return started("call", "send_mail", json.dumps(arguments))
+
+
+def doomed(arguments=HELLO, fatal_write=0):
+    return Forked(fatal_write, "call", "send_mail", json.dumps(arguments), script=MORTAL)
 
 
 def send_and_die(arm):
@@ -86,9 +91,8 @@ def send_and_die(arm):
         running[0].wait()
 
     arm(kill)
-    with sending() as process:
-        running.append(process)
-        assert process.wait(60) == -signal.SIGKILL
+    running.append(doomed())
+    assert running[0].wait() == -signal.SIGKILL
 
 
 def die_at_command(smtp, command):
@@ -163,8 +167,7 @@ def test_killed_at_each_write_of_the_state(store, smtp, first):
     statuses = {}
     for write in count(first, 2):
         letter = HELLO | {"subject": f"Write {write}"}
-        with sending(letter, fatal_write=write) as process:
-            code = process.wait(60)
+        code = doomed(letter, fatal_write=write).wait()
         assert code in (0, -signal.SIGKILL)
         with opened() as tools:
             statuses[letter["subject"]] = tools.send_mail(**letter)["status"]

@@ -41,7 +41,11 @@ mail_max_userip_connections = 100
 auth_mechanisms = {mechanisms}
 auth_failure_delay = 0
 ssl = {ssl}
+service imap {{
+  {reused}
+}}
 service imap-login {{
+  {reused}
   chroot =
   inet_listener imap {{
     port = {port}
@@ -159,6 +163,8 @@ class Dovecot:
             versioned=versioned.format(
                 root=self.root, uid=self._owner.pw_uid, gid=self._owner.pw_gid
             ),
+            # Otherwise each connection starts two processes.
+            reused="service_count = 0" if versioned is _FOR_2_3 else "",
             root=self.root,
             user=self._owner.pw_name,
             group=grp.getgrgid(self._owner.pw_gid).gr_name,

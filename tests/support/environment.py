@@ -11,6 +11,9 @@ SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "samples"
 
 needs_samples = pytest.mark.skipif(not SAMPLES.parent.is_dir(), reason="../shared is absent")
 
+# Read now, because each test starts with the POSTROOM_ variables cleared.
+TEST_ALL = bool(os.environ.get("POSTROOM_TEST_ALL"))
+
 
 def program(name):
     """The path of a real program. A missing one fails the test; it never skips it."""

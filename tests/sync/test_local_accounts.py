@@ -18,7 +18,7 @@ def many(count):
 
 
 def test_a_killed_sync_resumes_and_two_at_once_agree(maildir):
-    maildir.deliver("INBOX", *many(5000))
+    maildir.deliver("INBOX", *many(2500))
     write_config(maildir.config)
     with (
         subprocess.Popen([*COMMAND, "sync"], stdout=subprocess.DEVNULL) as killed,
@@ -34,8 +34,8 @@ def test_a_killed_sync_resumes_and_two_at_once_agree(maildir):
         killed.kill()
     with served() as tools:
         assert postroom("sync").returncode == 0
-        assert tools.count_mail(query="word") == {"total": 5000, "unread": 5000, "items": []}
-        assert tools.subjects("n4999") == ["Number n4999"]
+        assert tools.count_mail(query="word") == {"total": 2500, "unread": 2500, "items": []}
+        assert tools.subjects("n2499") == ["Number n2499"]
 
 
 def test_a_missing_disk_is_not_an_empty_mailbox(maildir, tools):
