@@ -17,12 +17,28 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+install_venv_module() {
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+}
+
+install_test_programs() {
+    install_packages chromium dovecot-imapd dovecot-lmtpd dovecot-managesieved dovecot-sieve \
+        isync openssl thunderbird tzdata
+}
+
+# Takes process ids. Waits for them all, and fails if one failed.
+wait_for() {
+    local job status=0
+    for job in "$@"; do wait "$job" || status=1; done
+    return "$status"
+}
+
 # Takes what pip is to install: "." or ".[dev]".
 install_postroom() {
     local stamp=".venv/installed-$(cat pyproject.toml constraints.txt <(echo "$1") | cksum | cut -d' ' -f1)"
     [ ! -e "$stamp" ] || return 0
     python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("postroom needs Python 3.11+")'
-    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    install_venv_module
     echo "Installing postroom into .venv" >&2
     python3 -m venv .venv
     .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e "$1"
