@@ -72,3 +72,10 @@ def test_the_parts_are_what_they_claim(mails):
     assert image.startswith(b"\x89PNG")
     [invitation] = parts(mails, "text/calendar")
     assert "DTSTART:20260523T130000Z" in invitation
+
+
+def test_a_reset_sample_never_reuses_a_file_name_for_other_bytes(tmp_path):
+    first = write_and_read(tmp_path / "a", NOW)
+    second = write_and_read(tmp_path / "b", NOW + timedelta(days=1))
+    assert all(first[path] == second[path] for path in first.keys() & second.keys())
+    assert set(first.values()) != set(second.values())

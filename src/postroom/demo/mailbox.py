@@ -47,7 +47,9 @@ def create_mailbox(root: Path, now: datetime) -> None:
             entry = _as_reply(entry, written[entry["reply_to"]])
         date = _date_of(entry, now)
         written[name] = _compose(name, entry, date)
-        path = _make_folder(root, entry.get("folder")) / f"{name}.demo{_FLAGS_MARK}{_flags(entry)}"
+        # With the time, since a cache takes a file of the same name for the same mail.
+        file_name = f"{int(date.timestamp())}.{name}.demo{_FLAGS_MARK}{_flags(entry)}"
+        path = _make_folder(root, entry.get("folder")) / file_name
         path.write_bytes(written[name].as_bytes())
         os.utime(path, (date.timestamp(), date.timestamp()))
 
