@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from postroom.changes import echo, engine, journal, plans, recording
+from postroom.changes import engine, journal, plans, recording
 from postroom.model.errors import StorageError
-from postroom.tools import applying, updating
+from postroom.tools import applying, survey
 from tests.support.mail import mail
 from tests.support.proxy import Proxy, without_keywords
 from tests.support.room import COMMAND, Refused, eventually, opened, postroom, served
@@ -241,8 +241,7 @@ def test_two_processes_apply_one_plan_once(maildir, tools, news):
 
 def test_a_sync_that_listed_before_a_change_does_not_bring_back_the_past(imap, monkeypatch):
     # The change would wait in vain for the sync that is held up.
-    monkeypatch.setattr(updating, "_CATCH_UP_SECONDS", 0.2)
-    monkeypatch.setattr(echo, "_CATCH_UP_SECONDS", 0.2)
+    monkeypatch.setattr(survey, "_COMMAND_PATIENCE", 0.2)
 
     def change():
         results.append(imap.tools.update_mail(ids=imap.ids, move_to="Work", read=True))
