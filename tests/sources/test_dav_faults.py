@@ -190,3 +190,9 @@ def test_a_subscription_is_read_only_and_survives_a_bad_download(serve):
         assert len(result["items"]) == 1
         assert "not refreshed" in result["incomplete"]
         assert "token" not in str(result)
+
+
+def test_a_store_key_does_not_hold_a_secret_url(serve):
+    with opened_at(serve(None).url + "/token/basic.ics", "") as tools:
+        [shelf] = tools.room.stores.shelves_of(StoreKind.CALENDAR)
+        assert "token" not in shelf.id

@@ -1,5 +1,6 @@
 """Where calendars, address books and rules are found, and which accounts they belong to."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -86,7 +87,9 @@ def _configured_shelf(
         return stores
 
     user = section.login.user if section.login else section.account
-    place = f"{kind} {section.path or section.url} {user}".strip()
+    # The id is journalled, and a subscription's URL is its password.
+    where = section.path or hashlib.sha256(section.url.encode()).hexdigest()[:16]
+    place = f"{kind} {where} {user}".strip()
     return OwnedShelf(Shelf(place, section.name, (kind,), find, bool(section.url)), own)
 
 
