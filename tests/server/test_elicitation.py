@@ -63,6 +63,15 @@ def connected(config, mode, owner=None, **options):
             yield Connection(tools.room, portal, client)
 
 
+@pytest.mark.parametrize(("decision", "changed"), [("send", 1), ("cancel", 0)])
+def test_a_reviewed_change_counts_what_it_changed(tmp_path, decision, changed):
+    owner = Owner(types.ElicitResult(action="accept", content={"decision": decision}))
+    event = {"action": "create", "title": "Lunch", "start": "2027-03-02", "review": True}
+    with connected(f"[calendars.home]\npath = '{tmp_path}/a.ics'", "legacy", owner) as client:
+        result = json.loads(client.one_round(event, "manage_event").content[0].text)
+    assert (len(owner.forms), result["changed"]) == (1, changed)
+
+
 @on_both_versions
 def test_send_delivers_what_was_shown(config, smtp, mode):
     owner = Owner(SEND)

@@ -144,6 +144,11 @@ class ClientReviews:
 
     def _result(self, question: _Question, item: Item) -> Json:
         rest = {k: v for k, v in question.result.items() if k not in question.shown_item}
+        if "changed" in rest and item.state == State.SENT:
+            from postroom.outbox.record_parcels import change_of
+
+            changes = [change_of(parcel)[1] for parcel in item.parcels if parcel.is_change]
+            rest["changed"] = sum(len(change.rewrites) for change in changes)
         now = show_item(self._room, item)
         tools_note = question.result.get("note", "").removeprefix(question.shown_item["note"])
         note = f"{now['note']} {tools_note.strip()}".strip()
