@@ -111,6 +111,13 @@ class Postroom:
         return Account(settings, source, self.places, self.state)
 
     @property
+    def has_only_stores(self) -> bool:
+        """Calendars or address books are set up and mail is not, so no mail is missing."""
+        has_stores = self.settings.calendars or self.settings.address_books
+        has_mail = self.accounts or self.failures or self.settings.accounts
+        return bool(has_stores) and not has_mail
+
+    @property
     def visibility(self) -> str:
         """Changes with what is hidden, which ends the listings that were frozen before."""
         return repr([(each.name, each.settings.hidden_folders) for each in self.accounts])

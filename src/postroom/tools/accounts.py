@@ -53,6 +53,8 @@ def list_accounts(
         if not account or account.casefold() == name.casefold()
     ]
     stores, gaps = _stores(room) if not (account or offset) else ({}, [])
+    if room.has_only_stores and not account:
+        return {"total": 0, "items": [], **stores, "incomplete": sentence(gaps)}
     if not room.accounts or (account and failed):
         advice = f"No account is open. The owner can set one up in {room.places.config_file}."
         incomplete = f"{advice} {sentence(gaps) or ''}".strip()

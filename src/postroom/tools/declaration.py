@@ -56,6 +56,8 @@ class Tool:
     def is_offered(self, room: Postroom) -> bool:
         if room.config_error and self.effect is not Effect.READ:
             return False
+        if room.has_only_stores and not (self.stores or self.name in _NEED_NO_MAIL):
+            return False
         return self.refusal_in(room) is None
 
     def refusal_in(self, room: Postroom) -> PostroomError | None:
@@ -116,6 +118,7 @@ class Tool:
 
 
 DECLARED: dict[str, Tool] = {}
+_NEED_NO_MAIL = ("list_accounts", "sync_mail", "list_operations", "manual")
 _Function = TypeVar("_Function", bound=Callable[..., Json])
 
 

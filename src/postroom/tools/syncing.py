@@ -17,6 +17,7 @@ from postroom.model.errors import (
     with_message,
 )
 from postroom.model.query import And, In, Not, Or
+from postroom.model.records import StoreKind
 from postroom.query.snippets import Snippets
 from postroom.sync import coverage
 from postroom.tools.arguments import Between
@@ -50,6 +51,8 @@ def sync_mail(
     run on the new mail, and `rules` gives the `operation` and `changed` of each run.
     """
     room = call.room
+    if room.has_only_stores and not account:
+        return {"total": 0, "items": [], "incomplete": sentence(_sync_stores(call))}
     accounts = room.chosen(account, call.tool)
     deadline = time.monotonic() + wait_seconds
     unchecked = _have_programs_fetch(call, accounts)
@@ -105,6 +108,20 @@ def sync_mail(
         "incomplete": sentence(gaps),
         "notice": UNTRUSTED if items else None,
     }
+
+
+def _sync_stores(call: Call) -> list[str]:
+    """Listing a store brings its copy up to date. Gives a clause for each gap."""
+    gaps = []
+    for kind in StoreKind.CALENDAR, StoreKind.BOOK:
+        stores, unopened = call.room.stores.of(kind, call.tool)
+        gaps += unopened
+        for store in stores:
+            try:
+                gaps += [f"{store.name}: {gap}" for gap in store.reader.listing().gaps]
+            except (PostroomError, OSError) as fault:
+                gaps.append(f"{store.name}: {describe(fault)}")
+    return gaps
 
 
 def _run_rules(call: Call, accounts: Sequence[Account], gaps: list[str]) -> list[Json]:
