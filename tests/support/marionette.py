@@ -20,8 +20,10 @@ const until = async (condition) => {
   }
   throw new Error(`it never happened: ${condition}`);
 };
-const finished = (start) => new Promise((resolve) =>
-  start({ OnStartRunningUrl() {}, OnStopRunningUrl: (url, status) => resolve(status) }));
+const finished = (start) => new Promise((resolve, reject) => {
+  setTimeout(() => reject(new Error(`it never finished: ${start}`)), 60000);
+  start({ OnStartRunningUrl() {}, OnStopRunningUrl: (url, status) => resolve(status) });
+});
 const imap = MailServices.accounts.getIncomingServer("server1");
 const local = MailServices.accounts.localFoldersServer;
 const folderAt = (server, path) => path.split("/").reduce(

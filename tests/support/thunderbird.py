@@ -34,28 +34,49 @@ login.init("imap://127.0.0.1", null, "imap://127.0.0.1", args[0], args[1], "", "
 await Services.logins.addLoginAsync(login);
 """
 _SYNC = """
-const [paths, download] = args;
-if (!paths.every((path) => folderAt(imap, path))) imap.performExpand(null);
+const [key, paths, download] = args;
+const server = MailServices.accounts.getAccount(key).incomingServer;
+const update = (folder) => finished((listener) =>
+  folder.QueryInterface(Ci.nsIMsgImapMailFolder).updateFolderWithListener(null, listener));
+// performExpand does nothing until a login has put the password in memory, as after a restart.
+if (!server.password) await update(await until(() => folderAt(server, "INBOX")));
+const { Offline, IMAPDeleted } = Ci.nsMsgMessageFlags;
+const hasBodies = (folder) => [...folder.messages].every((m) => m.flags & (Offline | IMAPDeleted));
 for (const path of paths) {
-  const folder = await until(() => folderAt(imap, path));
-  folder.QueryInterface(Ci.nsIMsgImapMailFolder);
-  await finished((listener) => folder.updateFolderWithListener(null, listener));
-  if (download && folder.getFlag(Ci.nsMsgFolderFlags.Offline) && folder.getTotalMessages(false))
-    await finished((listener) => folder.downloadAllForOffline(listener, null));
+  let round = 0;
+  const folder = await until(() => {
+    if (!folderAt(server, path) && round++ % 40 == 0) server.performExpand(null);
+    return folderAt(server, path);
+  });
+  await update(folder);
+  if (download && folder.getFlag(Ci.nsMsgFolderFlags.Offline)) {
+    // Its listener is not always called, so the messages themselves are watched.
+    await until(() => {
+      if (folder.locked) return false;
+      if (hasBodies(folder)) return true;
+      folder.downloadAllForOffline(null, null);
+    });
+  }
   folder.msgDatabase.commit(Ci.nsMsgDBCommitType.kLargeCommit);
 }
 Services.prefs.savePrefFile(null);
 """
+_PORTS = PORTS_PER_ADDON * len(ADDON_IDS)
+_claims = []
 
 
 def free_pairing():
-    """A new secret, and ports that are free now and that no install would choose."""
+    """A new secret, and ports that no install and no other test process would choose.
+
+    They lie idle until postroom listens, so the port before them is held as a claim.
+    """
     while True:
-        first = random.SystemRandom().randrange(11000, 19000)
+        claimed = random.SystemRandom().randrange(11000, 19000, _PORTS + 1)
         with suppress(OSError), ExitStack() as held:
-            for port in range(first, first + PORTS_PER_ADDON * len(ADDON_IDS)):
+            for port in range(claimed + 1, claimed + 1 + _PORTS):
                 held.enter_context(socket.create_server(("127.0.0.1", port)))
-            return Pairing(secrets.token_hex(32), first)
+            _claims.append(socket.create_server(("127.0.0.1", claimed)))
+            return Pairing(secrets.token_hex(32), claimed + 1)
 
 
 class Thunderbird:
@@ -97,6 +118,7 @@ class Thunderbird:
             stack.callback(self.kill)
             self.start()
             self.run(_LOG_IN, self.mailbox.user, self.mailbox.password)
+            self.run("imap.password = args[0];", self.mailbox.password)
             self.sync("INBOX", "Drafts", "Sent", "Trash")
             self._cleanup = stack.pop_all()
         return self
@@ -145,9 +167,9 @@ class Thunderbird:
         """Act as the user, in JavaScript. marionette.py lists the names that it can use."""
         return self.marionette.run(body, *args)
 
-    def sync(self, *folders, download=True):
+    def sync(self, *folders, download=True, account="account1"):
         """Have it find these IMAP folders, fetch their mail and write what it knows to disk."""
-        self.run(_SYNC, folders, download)
+        self.run(_SYNC, account, folders, download)
 
     def pair(self, state_dir):
         """Let a postroom with this state folder use the add-ons."""

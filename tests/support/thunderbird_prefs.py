@@ -69,6 +69,7 @@ def accounts(user, imap_port, smtp_port):
             "authMethod": 3,
             "login_at_startup": False,
             "check_new_mail": False,
+            "autosync_offline_stores": False,  # it would race with `sync`
             "using_subscription": False,
         },
         "server.server2": {

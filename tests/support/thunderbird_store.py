@@ -14,6 +14,7 @@ const server = MailServices.accounts.createIncomingServer(user, "127.0.0.1", "im
 Object.assign(server, { port, prettyName: user, socketType: 0, authMethod: 3, doBiff: false });
 server.QueryInterface(Ci.nsIImapIncomingServer).usingSubscription = false;
 server.setBoolValue("autosync_offline_stores", false);
+server.password = password;
 const identity = MailServices.accounts.createIdentity();
 identity.email = user;
 const account = MailServices.accounts.createAccount();
@@ -21,19 +22,6 @@ account.addIdentity(identity);
 account.incomingServer = server;
 Services.prefs.savePrefFile(null);
 return account.key;
-"""
-_SYNC = """
-const [key, paths, download] = args;
-const server = MailServices.accounts.getAccount(key).incomingServer;
-if (!paths.every((path) => folderAt(server, path))) server.performExpand(null);
-for (const path of paths) {
-  const folder = await until(() => folderAt(server, path));
-  folder.QueryInterface(Ci.nsIMsgImapMailFolder);
-  await finished((listener) => folder.updateFolderWithListener(null, listener));
-  if (download && folder.getFlag(Ci.nsMsgFolderFlags.Offline) && folder.getTotalMessages(false))
-    await finished((listener) => folder.downloadAllForOffline(listener, null));
-  folder.msgDatabase.commit(Ci.nsMsgDBCommitType.kLargeCommit);
-}
 """
 _REMOVE = """
 const account = MailServices.accounts.getAccount(args[0]);
@@ -62,7 +50,7 @@ class ThunderbirdStore(ImapStore):
         self._thunderbird.run(_REMOVE, self.key)
 
     def sync(self, *folders, download=True):
-        self._thunderbird.run(_SYNC, self.key, folders, download)
+        self._thunderbird.sync(*folders, download=download, account=self.key)
 
     def deliver(self, folder, *messages, flags="", download=True):
         uids = super().deliver(folder, *messages, flags=flags)

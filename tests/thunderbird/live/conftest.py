@@ -26,9 +26,14 @@ def thunderbird(dovecot):
 
 
 @pytest.fixture(autouse=True)
-def paired(private_home, thunderbird):
+def paired(request, private_home, thunderbird):
     """The test's own postroom knows the add-ons' secret."""
     thunderbird.pair(find_places().state_dir)
+    failures = request.session.testsfailed
+    yield
+    if request.session.testsfailed > failures:  # it may have left a dialog open, or a call hanging
+        thunderbird.kill()
+        thunderbird.start()
 
 
 @pytest.fixture
