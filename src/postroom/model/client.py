@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from postroom.model.errors import PostroomError
 from postroom.model.message import Headers
 from postroom.model.sending import Parcel, Sender
 
@@ -35,13 +36,20 @@ class Wording(NamedTuple):
 
 
 class MailClient(Sender, Protocol):
-    """It builds each mail anew, under a Message-ID of its own, and files it in Sent."""
+    """It files each mail in Sent. All but an answer to an invitation it builds anew,
+    under a Message-ID of its own."""
 
     def identity(self, address: str) -> "Identity | None":
         """The one that mail from this address is written under, as it is set now."""
 
     def is_installed(self) -> bool:
         """Whether it can be linked to at all. Asks nothing of the program."""
+
+    def why_no_invite_answers(self) -> PostroomError | None:
+        """Asks nothing of the program."""
+
+    def mark_original(self, folder: str, message_id: str, *, forwarded: bool) -> None:
+        """As answered, or else forwarded."""
 
     def reach(self) -> None:
         """Raises: ConnectionFailed, which says why it is not linked now."""

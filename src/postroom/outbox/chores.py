@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from postroom.catalog.view import View
+from postroom.catalog.view import Summary, View
 from postroom.changes import journal
 from postroom.changes.appending import append_step
 from postroom.changes.destinations import Destinations
@@ -19,6 +19,7 @@ from postroom.changes.plans import Plan
 from postroom.changes.policy import why_not_writable
 from postroom.changes.recording import Recorder
 from postroom.changes.steps import Kind, Spot, Step
+from postroom.model.client import MailClient
 from postroom.model.errors import PostroomError, describe
 from postroom.model.ids import format_id, message_number, parse_id
 from postroom.model.mailbox import Flag, Role
@@ -126,10 +127,26 @@ class Chores:
                     kept = [p for p in message.placements if p.folder.folder.role == Role.DRAFTS]
                     drafts = kept or [p for p in message.placements if p.flags & Flag.DRAFT]
                     message = message._replace(placements=drafts)
+                elif client := mailbox.source.client:
+                    self._mark_in_client(item, client, message, request.add.flags)
+                    continue
                 if message.placements and planner.update(
                     Subject(mailbox.source.key, message), request
                 ):
                     self._apply(item, mailbox, planner.steps())
+
+    def _mark_in_client(self, item: Item, client: MailClient, message: Summary, flag: int) -> None:
+        """Its writer cannot set these flags. A window that replies or forwards sets them itself."""
+        forwarded, account = flag == Flag.FORWARDED, item.parcels[0].account
+        source = self._mailboxes[account].source if account in self._mailboxes else None
+        is_by_client = source and source.is_sent_by_client
+        had_window = is_by_client and (item.window if forwarded else not item.follow_up.answer)
+        try:
+            for folder in {p.home.folder.name for p in message.placements if not p.flags & flag}:
+                client.mark_original(folder, message.message_id, forwarded=forwarded)
+        except PostroomError:
+            if not had_window:
+                raise
 
     def _apply(
         self, item: Item, mailbox: Mailbox, steps: Sequence[Step], content: Content | None = None

@@ -69,6 +69,7 @@ def respond(call: Call, name: str, response: str, comment: str) -> Json:
     if calendar:
         answer = answer._replace(calendar=calendar.key, text=invitation.text)
     letter = _letter(invitation, original, sender, answer, comment)
+    letter = identities.with_automatic_copies(letter, account)
     with call.room.state.reading() as db:
         earlier = answers_to(db, invitation)
 

@@ -3,22 +3,15 @@
 from typing import Annotated, Literal
 
 from postroom.app.account import Account
-from postroom.config.policy import section_of
-from postroom.model.errors import PermissionDenied, PostroomError, Unsupported
+from postroom.model.errors import PermissionDenied, PostroomError
 from postroom.outbox import policy
 from postroom.tools.declaration import Call, Effect, Json, tool
 
 
 def _why_not(account: Account) -> PostroomError | None:
-    """Thunderbird drops a file's `method=`, and without it a reply is none (RFC 6047 2.4)."""
-    error = policy.why_not_sendable(account)
-    if account.source.is_sent_by_client and not isinstance(error, PermissionDenied):
-        return Unsupported(
-            f"Account {account.name} sends through Thunderbird's compose window,"
-            " which cannot send an answer to an invitation.",
-            hint="The owner can answer it in Thunderbird (open_in_thunderbird shows it),"
-            f" or set {section_of(account.name)}.smtp.",
-        )
+    error, client = policy.why_not_sendable(account), account.source.client
+    if client and account.source.is_sent_by_client and not isinstance(error, PermissionDenied):
+        return client.why_no_invite_answers() or error
     return error
 
 

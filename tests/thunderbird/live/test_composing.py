@@ -5,7 +5,7 @@ import email
 import email.policy
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import pytest
 from postroom.app.desk import Desk
 from postroom.model.errors import Unsupported
 from postroom.sources.thunderbird import handoff
+from postroom.sources.thunderbird.live.pairing import ADDON_IDS
 from postroom.sources.thunderbird.profile import Profile
 from tests.support.invitations import invitation, meeting, reply_in
 from tests.support.mail import mail
@@ -85,6 +86,11 @@ class Owner:
     def sends(self, subject):
         self.run("const w = titled(args[0]); w.SendMessage(); await until(() => w.closed)", subject)
         return self.left[-1]
+
+    def dismisses_alert(self):
+        with suppress(RuntimeError):  # there is none yet
+            self.thunderbird.marionette.command("WebDriver:AcceptAlert")
+            return True
 
     def receives(self, raw):
         self.mailbox.deliver("INBOX", raw)
@@ -211,7 +217,9 @@ def test_direct_mail_goes_once_with_one_copy_in_sent(owner):
             "bcc": "quiet@example.com",
             "headers": {"X-Job": "7"},
         }
-        assert tools.send_mail(**asked)["status"] == "sent"
+        result = tools.send_mail(**asked)
+        assert result["status"] == "sent"
+        assert "not marked" not in str(result)
         assert tools.send_mail(**asked)["repeated"]
     [received] = owner.left
     message = parsed(received)
@@ -338,19 +346,36 @@ def test_encrypted_mail_is_shown_only_after_opting_in_and_never_kept(owner):
         assert b"quince" not in content
 
 
-def test_an_invitation_is_answered_only_by_the_accounts_own_smtp(owner):
-    owner.receives(invitation("Budget", meeting(SIGNED, uid="budget"), to=SIGNED))
-    with opened(owner.config()) as tools, pytest.raises(Refused, match="answer it in Thunderbird"):
-        tools.respond_to_invite(id="<Budget@x>", response="accept")
-    config = owner.config(
-        f'send = "direct"\npassword = "{owner.smtp.password}"\n{owner.smtp.toml()}'
-    )
-    with closing(ThunderbirdCalendar(owner.thunderbird)), opened(config) as tools:
-        result = tools.respond_to_invite(id=found(tools, "subject:Budget"), response="accept")
-        assert result["status"] == "sent", result
+def test_an_invitation_is_answered_through_the_experiment(owner, monkeypatch):
+    for title, invited in (("Budget", SIGNED), ("Vault", SECRET)):
+        owner.receives(invitation(title, meeting(invited, uid=title.lower()), to=invited))
+    with closing(ThunderbirdCalendar(owner.thunderbird)), opened(owner.config()) as tools:
+        asked = {"id": found(tools, "subject:Budget"), "response": "accept"}
+        with monkeypatch.context() as patch:
+            patch.setitem(ADDON_IDS, "experiment", "absent@example.org")
+            with pytest.raises(Refused, match="Experiment add-on, which is not installed"):
+                tools.respond_to_invite(**asked)
+        with pytest.raises(Refused, match="encrypts"):
+            tools.respond_to_invite(id="<Vault@x>", response="accept")
+        desk = Desk(tools.room)
+        item = desk.get(tools.respond_to_invite(**asked)["operation"])
+        assert (item.state, owner.windows(), owner.left) == ("awaiting_review", [], [])
+
+        done = desk.approve(item.id, item.digest)
+
+        assert (done.state, done.note) == ("sent", "")
+        assert tools.respond_to_invite(**asked)["repeated"]
         assert tools.list_events(id="budget")["items"][0]["my_answer"] == "accepted"
-    [sent] = owner.left
-    message, reply = reply_in(sent)
-    assert (sent.sender, sent.recipients) == (SIGNED, ("grace@example.com",))
-    assert (message["In-Reply-To"], reply["SUMMARY"]) == ("<Budget@x>", "Budget für 2040")
-    assert reply["ATTENDEE"].params["PARTSTAT"] == "ACCEPTED"
+        eventually(lambda: owner.count("INBOX", "Budget", "ANSWERED") == 1)
+        eventually(lambda: owner.count("Sent", "Accepted: Budget", "BCC", "log@example.net"))
+        [sent] = owner.left
+
+        monkeypatch.setattr(owner.smtp, "data_reply", "554 5.7.1 No")
+        refused = desk.get(tools.respond_to_invite(**asked | {"response": "decline"})["operation"])
+        assert desk.approve(refused.id, refused.digest).state == "unknown"
+        eventually(owner.dismisses_alert)
+    assert sent.raw == item.parcels[0].raw
+    assert sent.sender == SIGNED
+    assert sent.recipients == ("grace@example.com", "desk@example.org", "log@example.net")
+    assert reply_in(sent)[1]["ATTENDEE"].params["PARTSTAT"] == "ACCEPTED"
+    assert owner.count("Sent", "Budget") == 1

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from postroom.model.account import Identity
 from postroom.model.client import Fate, Wording
-from postroom.model.errors import ConfigError, Unsupported
+from postroom.model.errors import ConfigError, NotFound, PostroomError, Unsupported
 from postroom.model.message import Headers
 from postroom.model.sending import Envelope, Parcel, Refusal
-from postroom.sources.thunderbird.live.link import link_for
+from postroom.sources.thunderbird.live.link import INSTALL, link_for
 from postroom.sources.thunderbird.profile import Profile
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class ThunderbirdClient:
     def __init__(self, profile: Profile, account_key: str, state_dir: Path) -> None:
         self._profile, self._account_key = profile, account_key
         self._link = link_for(profile.path, state_dir)
+        self._experiment = link_for(profile.path, state_dir, "experiment")
 
     @cached_property
     def _composing(self) -> "Composing":
@@ -46,20 +47,44 @@ class ThunderbirdClient:
     def is_installed(self) -> bool:
         return self._link.is_installed
 
+    def why_no_invite_answers(self) -> PostroomError | None:
+        if self._experiment.is_installed:
+            return None
+        return Unsupported(
+            "Thunderbird sends an answer to an invitation only with postroom's Experiment add-on,"
+            " which is not installed.",
+            hint=f"{INSTALL} Or the owner can set the account's smtp,"
+            " or answer it in Thunderbird (open_in_thunderbird shows it).",
+        )
+
+    def mark_original(self, folder: str, message_id: str, *, forwarded: bool) -> None:
+        if not self._experiment.is_installed:
+            raise Unsupported("That takes postroom's Experiment add-on in Thunderbird.")
+        account = next((a for a in self._profile.accounts if a.key == self._account_key), None)
+        uri = self._profile.uri_of(account, folder) if account else ""
+        original = {"uri": uri, "messageId": message_id, "forwarded": forwarded}
+        if not self._experiment.call("sending.markOriginal", _ASK_SECONDS, **original):
+            raise NotFound("Thunderbird does not find it by its Message-ID.")
+
     def reach(self) -> None:
         self._link.call("link.about", _ASK_SECONDS)
 
     def check(self, parcel: Parcel, *, in_window: bool) -> None:
-        from postroom.sources.thunderbird.letters import check_letter
+        from postroom.sources.thunderbird.letters import check_letter, is_invite_answer
 
         letter, _ = self._read(parcel)
-        check_letter(letter)
+        has_no_window = is_invite_answer(letter) and not in_window
+        if not has_no_window:
+            check_letter(letter)
+        elif error := self.why_no_invite_answers():
+            raise error
         prefs = self._profile.prefs
         largest = prefs.get("mailnews.message_warning_size", _WARNING_SIZE)
+        checks_spelling = prefs.get("mail.SpellCheckBeforeSend") and not has_no_window
         for what, would_ask in (
             ("a missing subject", not letter.subject.strip()),
             ("a mail of this size", isinstance(largest, int) and 0 < largest < len(parcel.raw)),
-            ("the spelling of every mail", prefs.get("mail.SpellCheckBeforeSend")),
+            ("the spelling of every mail", checks_spelling),
         ):
             if would_ask and not in_window:
                 raise Unsupported(
@@ -88,7 +113,16 @@ class ThunderbirdClient:
 
     def send(self, envelope: Envelope, raw: bytes, committing: Callable[[], None]) -> list[Refusal]:
         """Thunderbird sends to all recipients or to none."""
-        self._composing.send(*self._read(Parcel("", envelope, raw)), committing)
+        from postroom.sources.thunderbird.letters import is_invite_answer
+        from postroom.sources.thunderbird.live.sending import send_unchanged
+
+        parcel = Parcel("", envelope, raw)
+        letter, identity = self._read(parcel)
+        if is_invite_answer(letter):
+            link, account = self._experiment, self._account_key
+            send_unchanged(link, account, parcel, letter, identity, committing)
+        else:
+            self._composing.send(letter, identity, committing)
         return []
 
     def files_sent(self) -> bool:

@@ -33,6 +33,12 @@ def without_signature(text: str, identity: Identity) -> str:
     return "\n\n".join(filter(None, (piece.strip("\n") for piece in pieces)))
 
 
+def is_invite_answer(letter: Letter) -> bool:
+    """The window would drop its `method=`, and without that a reply is none (RFC 6047 2.4)."""
+    calendars = (file for file in letter.attachments if file.type == "text/calendar")
+    return any(dict(file.params).get("method", "").upper() == "REPLY" for file in calendars)
+
+
 def check_letter(letter: Letter) -> None:
     """Raises: Unsupported, for what the window would drop or change."""
     for name, value in letter.headers:
