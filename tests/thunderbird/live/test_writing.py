@@ -2,6 +2,7 @@
 
 import pytest
 
+from postroom.sources.thunderbird.live import writer
 from postroom.sources.thunderbird.live.link import Link
 from tests.support.mail import mail
 from tests.support.room import Refused, opened, served
@@ -122,3 +123,22 @@ def test_local_folders(tools, thunderbird):
         tools.manage_folder(action="create", name="a:b", account=LOCAL)
     with pytest.raises(Refused, match="subscriptions"):
         tools.manage_folder(action="unsubscribe", name="Kept", account=LOCAL)
+
+
+def test_a_copy_that_thunderbird_does_not_fetch_by_itself_is_found(store, thunderbird, monkeypatch):
+    def call(link, name, /, *arguments, **options):
+        if name == "messages.copy":
+            return store.mailbox.deliver("Work", lease)
+        return real(link, name, *arguments, **options)
+
+    lease, real = mail("Lease"), Link.call
+    store.deliver("INBOX", lease)
+    store.deliver("Work", mail("Old"))
+    thunderbird.run(
+        "MailServices.accounts.getAccount(args[0]).incomingServer.closeCachedConnections();",
+        store.key,
+    )
+    monkeypatch.setattr(Link, "call", call)
+    monkeypatch.setattr(writer, "_UNFETCHED_SECONDS", 0)
+    with opened(store.config) as tools:
+        assert tools.update_mail(ids=id_of(tools, "Lease"), copy_to="Work")["changed"] == 1

@@ -22,6 +22,7 @@ from postroom.sources.thunderbird.live.writer_tags import Tags
 
 _GMAIL = re.compile(r"(?:.*\.)?(?:gmail|googlemail)\.com", re.IGNORECASE)
 _UNAIDED_SECONDS = 0.3
+_UNFETCHED_SECONDS = 3.0
 _SECONDS_EACH = 0.05
 _SETTABLE = sum(LIVE_FLAGS.values())
 
@@ -141,6 +142,8 @@ class ThunderbirdWriter(FolderChanges):
                 newest = self._copies.find(folder_id, {labels[-1]})[-1:]
                 copies = [message.to_json() for message in newest]
                 self._link.call("messages.save", folder=folder_id, copies=copies)
+                if time.monotonic() - began > _UNFETCHED_SECONDS:
+                    self._refresh(folder)  # Thunderbird drops an update while another runs
             return False
 
         wait_until(have_arrived, PATIENCE + len(labels) * _SECONDS_EACH)
