@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -53,8 +54,8 @@ def own_filter(thunderbird, name, condition, kind, value=None):
 
 
 def filter_file(thunderbird):
-    [path] = thunderbird.profile.glob("ImapMail/*/msgFilterRules.dat")
-    return path.read_bytes()
+    folder = thunderbird.run("return imap.localPath.path;")
+    return Path(folder, "msgFilterRules.dat").read_bytes()
 
 
 class ThunderbirdSite(Site):
