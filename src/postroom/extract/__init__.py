@@ -1,0 +1,1 @@
+"""The text and pictures in attached files, read in a worker process with limits."""

@@ -1,0 +1,48 @@
+"""What a file holds."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from postroom.model.errors import LimitExceeded, Unsupported
+
+
+class File(NamedTuple):
+    name: str
+    type: str
+    data: bytes
+    charset: str = ""
+
+
+class Document(NamedTuple):
+    text: str = ""
+    type: str = ""  # as the content shows it
+    hidden_chars: int = 0
+    gaps: tuple[str, ...] = ()
+    pages: int = 0
+    # Pages that have a picture and next to no text, counted from 1.
+    scans: tuple[int, ...] = ()
+    # (type, bytes), of bounded size.
+    images: tuple[tuple[str, bytes], ...] = ()
+
+
+def locked() -> Unsupported:
+    return Unsupported("it is locked with a password or encrypted")
+
+
+def damaged() -> Unsupported:
+    return Unsupported("it is corrupt, cut short or not what its name says")
+
+
+def hugely_compressed() -> LimitExceeded:
+    return LimitExceeded("it is so highly compressed that it is too large to unpack")
+
+
+def joined(lines: Iterable[str], most_chars: int) -> str:
+    """Takes no more lines than it needs to pass `most_chars`."""
+    kept = []
+    for line in lines:
+        kept.append(line)
+        most_chars -= len(line) + 1
+        if most_chars < -1:
+            break
+    return "\n".join(kept)

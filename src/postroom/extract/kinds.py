@@ -1,0 +1,107 @@
+"""What kind of file an attachment is. Senders' labels are often wrong, so content comes first."""
+
+import re
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    PDF = auto()
+    ZIP = auto()  # docx, xlsx, pptx and OpenDocument are zips too
+    COMPOUND = auto()  # xls, doc, msg, and any Office file with a password
+    RTF = auto()
+    HTML = auto()
+    TEXT = auto()
+    MAIL = auto()
+    TNEF = auto()
+    IMAGE = auto()
+    ENCRYPTED = auto()
+    OTHER = auto()
+
+
+_SUFFIXES = {
+    suffix: kind
+    for kind, suffixes in {
+        Kind.PDF: "pdf",
+        Kind.ZIP: "zip docx docm dotx xlsx xlsm xlsb xltx pptx pptm ppsx odt ott ods odp odg",
+        Kind.COMPOUND: "xls",
+        Kind.RTF: "rtf",
+        Kind.HTML: "html htm xhtml",
+        Kind.TEXT: "txt text csv tsv md log ics vcs vcf json xml yaml yml toml ini patch diff",
+        Kind.MAIL: "eml mht mhtml",
+        Kind.IMAGE: "png jpg jpeg gif webp bmp tif tiff avif",
+        Kind.OTHER: "exe dll mp3 mp4 mov wav gz bz2 xz 7z rar p7s sig heic",
+    }.items()
+    for suffix in suffixes.split()
+}
+_LABELS = {
+    Kind.PDF: re.compile(r"pdf$"),
+    Kind.ZIP: re.compile(r"officedocument|opendocument|macroenabled|[/-]zip"),
+    Kind.COMPOUND: re.compile(r"ms-?excel"),
+    Kind.RTF: re.compile(r"/rtf$"),
+    Kind.HTML: re.compile(r"/x?html"),
+    Kind.MAIL: re.compile(r"^message/(?:rfc822|global|news)$"),
+    Kind.TNEF: re.compile(r"ms-tnef$"),
+    Kind.TEXT: re.compile(r"^text/|^message/|[/+](?:json|xml|csv|ics)$"),
+    Kind.IMAGE: re.compile(r"^image/"),
+}
+_MAGIC = re.compile(
+    rb"(?P<PDF>%PDF-)|(?P<ZIP>PK(?:\x03\x04|\x05\x06))|(?P<COMPOUND>\xd0\xcf\x11\xe0)"
+    rb"|(?P<RTF>\{\\rtf)|(?P<TNEF>\x78\x9f\x3e\x22)"
+    rb"|(?P<IMAGE>\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
+    rb"|....ftypavi[fs])|(?P<ENCRYPTED>\s*-----BEGIN PGP MESSAGE|age-encryption\.org/)",
+    re.DOTALL,
+)
+_PAGE = re.compile(
+    rb"\s*(?:(?:<\?xml[^>]*>|<!--.*?-->)\s*)*+<(?:!doctype html|html|head|body|table|div|meta)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+_VAGUE = re.compile(r"^$|octet-?stream|download|unknown|binary")
+_WRITTEN = (Kind.HTML, Kind.MAIL, Kind.TEXT)
+
+
+def may_have_text(name: str, content_type: str) -> bool:
+    """Whether a file is worth fetching for its text, going by its name and label alone."""
+    kind = labelled_kind(name, content_type)
+    if kind is None:
+        return bool(_VAGUE.search(content_type.lower()))
+    return kind not in (Kind.IMAGE, Kind.OTHER)
+
+
+def labelled_kind(name: str, content_type: str) -> Kind | None:
+    name, content_type = name.lower().strip(), content_type.lower().partition(";")[0].strip()
+    if name == "winmail.dat":
+        return Kind.TNEF
+    by_label = next((kind for kind, label in _LABELS.items() if label.search(content_type)), None)
+    if by_label is Kind.MAIL or "." not in name:  # an attached mail is named after its subject
+        return by_label
+    return _SUFFIXES.get(name.rpartition(".")[2], by_label)
+
+
+def kind_of(name: str, content_type: str, data: bytes, charset: str = "") -> Kind:
+    if magic := _MAGIC.match(data):
+        return Kind[str(magic.lastgroup)]
+    labelled, start = labelled_kind(name, content_type), data[:4096]
+    if b"%PDF-" in start[:1024] and labelled not in _WRITTEN:
+        return Kind.PDF
+    if name.lower().endswith((".gpg", ".pgp")):
+        return Kind.ENCRYPTED
+    is_wide = start.startswith(_WIDE_MARKS) or "16" in charset or wide_codec(start)
+    if labelled is not Kind.MAIL and not is_wide and len(_BINARY.findall(start)) * 50 > len(start):
+        return Kind.OTHER if labelled is None or labelled in _WRITTEN else labelled
+    if labelled in (Kind.MAIL, Kind.HTML):
+        return labelled
+    # Banks send pages named .xls, and CSV labelled as Excel.
+    if _PAGE.match(start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")):
+        return Kind.HTML
+    return labelled if labelled in (Kind.PDF, Kind.ZIP, Kind.TNEF) else Kind.TEXT
+
+
+def wide_codec(start: bytes) -> str:
+    """The codec of mostly Latin UTF-16 that has no byte order mark."""
+    even, odd = start[:4096:2], start[1:4096:2]
+    for codec, high, low in (("utf-16le", odd, even), ("utf-16be", even, odd)):
+        if high.count(0) * 2 > len(high) and not _BINARY.search(low):
+            return codec
+    return ""

@@ -1,0 +1,12 @@
+"""Where reading a file stops."""
+
+SECONDS = 20.0
+MEMORY_BYTES = 1024 << 20
+UNPACKED_BYTES = 200 << 20  # of the members that are read from one archive
+MOST_CHARS = 5_000_000
+MOST_PIXELS = 120_000_000
+# Model providers scale a longer side down to this anyway.
+IMAGE_SIDE = 1568
+IMAGE_BYTES = 500_000
+MOST_LISTED = 5000
+MOST_NESTING = 5

@@ -1,0 +1,120 @@
+"""Reading files in a process of their own, so that none can hang, exhaust or crash ours."""
+
+import contextlib
+import subprocess
+import sys
+import threading
+from typing import Any, NamedTuple, Self
+
+from postroom.extract import limits
+from postroom.extract.document import Document, File
+from postroom.extract.pipe import receive, send
+from postroom.model.errors import LimitExceeded, PostroomError, Unsupported
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from postroom.extract.child import main; main()"
+
+
+class Extracted(NamedTuple):
+    text: str
+    problem: str = ""  # why the file could not be read
+
+
+class Extractor:
+    """One worker, started when needed and again after a file ends it. Threads take turns."""
+
+    def __init__(
+        self, seconds: float = limits.SECONDS, memory_bytes: int = limits.MEMORY_BYTES
+    ) -> None:
+        self._seconds, self._memory_bytes = seconds, memory_bytes
+        self._process: subprocess.Popen[bytes] | None = None
+        self._turn = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *fault: object) -> None:
+        self.close()
+
+    def text_of(self, name: str, content_type: str, data: bytes, most_chars: int) -> Extracted:
+        """The words to index, with those of the files in a mail or winmail.dat. Never raises.
+
+        `content_type` may carry a charset parameter.
+        """
+        label, _, parameters = content_type.lower().partition(";")
+        charset = parameters.partition("charset=")[2].partition(";")[0].strip("\"' ")
+        try:
+            file = File(name, label.strip(), bytes(data), charset)
+            return Extracted(self._ask("index", file, most_chars).text)
+        except PostroomError as error:
+            return Extracted("", error.message)
+
+    def read(self, file: File, most_chars: int = limits.MOST_CHARS) -> Document:
+        """Raises: Unsupported or LimitExceeded, with a clause that says why."""
+        return self._ask("read", file, most_chars)
+
+    def draw(self, file: File, pages: list[int]) -> Document:
+        """Pages of a PDF or a fax as images. Raises as `read` does."""
+        return self._ask("draw", file, pages)
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            with contextlib.suppress(OSError):
+                process.__exit__(None, None, None)
+            process.wait()
+
+    def _ask(self, job: str, file: File, argument: object) -> Document:
+        with self._turn:
+            try:
+                code, answer = self._exchange((job, tuple(file), argument))
+            except BaseException:
+                self.close()
+                raise
+        if code:
+            raise (LimitExceeded if code == LimitExceeded.code else Unsupported)(answer)
+        return Document(*answer)
+
+    def _exchange(self, request: object) -> Any:
+        process = self._running()
+        assert process.stdin and process.stdout
+        late = threading.Event()
+
+        def give_up() -> None:
+            late.set()
+            process.kill()
+
+        timer = threading.Timer(self._seconds, give_up)
+        timer.daemon = True
+        timer.start()
+        try:
+            send(process.stdin, request)
+            return receive(process.stdout)
+        except (OSError, EOFError, ValueError):
+            if late.is_set():
+                raise LimitExceeded(f"reading it took over {self._seconds:g} seconds") from None
+            megabytes = self._memory_bytes >> 20
+            raise LimitExceeded(
+                f"it needs over {megabytes} MB of memory, or is so corrupt that its reader crashed"
+            ) from None
+        finally:
+            timer.cancel()
+
+    def _running(self) -> subprocess.Popen[bytes]:
+        if self._process and self._process.poll() is None:
+            return self._process
+        self.close()
+        try:
+            self._process = process = subprocess.Popen(
+                [sys.executable, "-c", _START, *map(str, sys.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-C is for the parent to act on
+            )
+            assert process.stdin and process.stdout
+            send(process.stdin, (self._seconds, self._memory_bytes))
+            receive(process.stdout)
+        except (OSError, EOFError, ValueError) as fault:
+            raise Unsupported(f"the process that reads files did not start ({fault})") from fault
+        return process
