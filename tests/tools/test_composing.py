@@ -67,7 +67,11 @@ def composed(tools, **arguments):
 def test_a_reply_needs_only_an_id_and_a_body(receive, save):
     html = '<p>Sign it?</p><p style="display:none">zebra</p>'
     original = receive(
-        "Lease", html=html, reply_to="desk@example.com", references="<0@example.com>"
+        "Lease",
+        html=html,
+        reply_to="desk@example.com",
+        references="<0@example.com>",
+        date=datetime(2026, 3, 1, 12, tzinfo=UTC),
     )
     reply = save(reply=original, body="Yes.")
     assert (reply["From"], reply["To"]) == ("Ada <ada@example.org>", "desk@example.com")
@@ -98,11 +102,11 @@ def test_reply_all_keeps_to_and_cc_apart_and_the_owner_out(receive, save):
 
 def test_a_reply_to_ones_own_mail_goes_to_its_recipients(receive, save):
     sent = receive(
-        folder="Sent", sender="shop@example.net", to="b@example.com", bcc="e@example.net"
+        folder="Sent", sender="shop@example.net", to="b@example.com", bcc="zoe@example.net"
     )
     reply = save(reply_all=sent, body="x")
     assert (reply["From"], reply["To"]) == ("Shop <shop@example.net>", "b@example.com")
-    assert "e@example.net" not in reply.as_string()
+    assert "zoe@example.net" not in reply.as_string()
     assert save(reply=receive(sender="ada@example.org"), body="x")["To"] == "ada@example.org"
 
 
