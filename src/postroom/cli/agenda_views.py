@@ -16,7 +16,7 @@ def show_agenda(result: Json) -> None:
     elif "kind" in items[0]:
         _show_in_full(items[0])
     else:
-        days = [_day(item.get("start") or item.get("end")) for item in items]
+        days = [day_of(item.get("start") or item.get("end")) for item in items]
         firsts = [day if day != last else "" for last, day in zip(["", *days], days, strict=False)]
         rows = [_row(day, item) for day, item in zip(firsts, items, strict=True)]
         print_table(rows, shrinkable=(2, 3))
@@ -30,7 +30,7 @@ def _row(day: str, item: Json) -> list[Cell]:
     title = f"free for {item['minutes']} min" if "minutes" in item else item.get("title", "")
     return [
         Cell(day, "bold"),
-        Cell(_hours(item.get("start", ""), item.get("end", "")), "cyan"),
+        Cell(hours_of(item.get("start", ""), item.get("end", "")), "cyan"),
         Cell(title),
         Cell(item.get("location", ""), "dim"),
         Cell(", ".join(mark for mark in marks if mark not in _UNREMARKABLE), "yellow"),
@@ -39,11 +39,11 @@ def _row(day: str, item: Json) -> list[Cell]:
     ]
 
 
-def _day(moment: str | None) -> str:
+def day_of(moment: str | None) -> str:
     return f"{date.fromisoformat(moment[:_DATE]):%a} {moment[:_DATE]}" if moment else "No date"
 
 
-def _hours(start: str, end: str) -> str:
+def hours_of(start: str, end: str) -> str:
     if not start:
         return f"due {end[11:16]}".strip() if end else ""
     if len(start) == _DATE:

@@ -11,7 +11,7 @@ def _when(item: Json) -> str:
     return str(item.get("date", ""))[:16].replace("T", " ")
 
 
-def _name(address: str) -> str:
+def name_of(address: str) -> str:
     return address.rpartition(" <")[0].strip('"') or address
 
 
@@ -27,7 +27,7 @@ def _hit_row(hit: Json) -> list[Cell]:
         Cell(hit["id"], "dim"),
         Cell(_when(hit), "cyan"),
         Cell("".join(mark for field, mark in marks.items() if hit.get(field)), "yellow"),
-        Cell(_name(hit.get("from", "")), emphasis),
+        Cell(name_of(hit.get("from", "")), emphasis),
         Cell(hit.get("name") or hit.get("subject", ""), emphasis),
         Cell(account + ", ".join(hit.get("folders", ())), "dim"),
     ]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from postroom.app.room import Postroom
-from postroom.cli import agenda_views, change_views, mail_views
+from postroom.cli import agenda_views, briefing_views, change_views, mail_views
 from postroom.cli.progress import ProgressBar
 from postroom.cli.terminal import print_json, warn
 from postroom.model.errors import InvalidArgument
@@ -25,6 +25,7 @@ class ToolCommand(NamedTuple):
 
 
 COMMANDS = {
+    "briefing": ToolCommand("get_briefing", "what needs you today", briefing_views.show_briefing),
     "search": ToolCommand("search_mail", "search mail", mail_views.show_search, "query"),
     "count": ToolCommand("count_mail", "count mail", mail_views.show_count, "query"),
     "read": ToolCommand("read_mail", "show messages", mail_views.show_messages, "ids", ("images",)),

@@ -6,6 +6,7 @@ from postroom.config.kinds import Spot, String
 
 TOOL_NAMES = (
     "list_accounts",
+    "get_briefing",
     "search_mail",
     "count_mail",
     "read_mail",

@@ -109,16 +109,9 @@ class Tool:
     def parameters(self) -> dict[str, Parameter]:
         return parameters_of(self.function)
 
-    @property
-    def schema(self) -> Json:
-        properties = {name: parameter.schema for name, parameter in self.parameters.items()}
-        required = [name for name, parameter in self.parameters.items() if parameter.required]
-        schema: Json = {"type": "object", "properties": properties}
-        return schema | {"required": required} if required else schema
-
 
 DECLARED: dict[str, Tool] = {}
-_NEED_NO_MAIL = ("list_accounts", "sync_mail", "list_operations", "manual")
+_NEED_NO_MAIL = ("list_accounts", "get_briefing", "sync_mail", "list_operations", "manual")
 _Function = TypeVar("_Function", bound=Callable[..., Json])
 
 

@@ -8,6 +8,7 @@ from postroom.model.errors import InvalidArgument, PostroomError, as_postroom_er
 from postroom.tools import (
     accounts,
     appending,
+    briefing,
     contacts,
     counting,
     drafting,
@@ -34,6 +35,7 @@ from postroom.tools.results import error_result, pruned
 # Importing a family declares its tools. They are listed in this order.
 _FAMILIES = (
     accounts,
+    briefing,
     searching,
     counting,
     reading,

@@ -89,7 +89,7 @@ def _occurrences(search: EventSearch, question: Question) -> list[Found]:
         return search.between(*_window(question), tasks=tasks, query=query)
     start = read_time("start", question.start).instant if question.start else EARLIEST
     end = read_time("end", question.end).instant if question.end else LATEST
-    return search.once_each(start, end, _today().instant, tasks=tasks, query=query)
+    return search.once_each(start, end, today().instant, tasks=tasks, query=query)
 
 
 def _free(call: Call, search: EventSearch, question: Question) -> list[tuple[Place, Json]]:
@@ -123,7 +123,7 @@ def _free(call: Call, search: EventSearch, question: Question) -> list[tuple[Pla
 
 
 def _window(question: Question) -> tuple[int, int]:
-    start = read_time("start", question.start) if question.start else _today()
+    start = read_time("start", question.start) if question.start else today()
     end = read_time("end", question.end) if question.end else start.moved(_USUAL_DAYS * DAY)
     if end.instant <= start.instant:
         raise InvalidArgument(
@@ -133,7 +133,7 @@ def _window(question: Question) -> tuple[int, int]:
     return start.instant, end.instant
 
 
-def _today() -> Moment:
+def today() -> Moment:
     return Moment(
         wall_of(int(time.time()), LOCAL).replace(hour=0, minute=0, second=0), is_date=True
     )

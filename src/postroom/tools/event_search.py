@@ -25,14 +25,14 @@ class Found(NamedTuple):
 
 
 class EventSearch:
-    def __init__(self, call: Call, calendar: str | None = None) -> None:
+    def __init__(self, call: Call, calendar: str | None = None, shelf_id: str = "") -> None:
         self._room = room = call.room
         self.gaps: list[str] = []
         self.complete_until: int | None = None  # where a series was cut short
         if calendar:
             self.stores = [room.stores.named(StoreKind.CALENDAR, calendar, call.tool)]
         else:
-            self.stores, self.gaps = room.stores.of(StoreKind.CALENDAR, call.tool)
+            self.stores, self.gaps = room.stores.of(StoreKind.CALENDAR, call.tool, shelf_id)
 
     def addresses_in(self, store: Store) -> list[str]:
         """The owner's, in lower case, with this calendar's own first."""
