@@ -4,10 +4,10 @@ import hashlib
 import pytest
 
 from postroom.catalog.correspondents import Correspondents, ascii_domain
+from postroom.catalog.lookalikes import likeness
 from postroom.mime.headers import parse_headers
 from postroom.model.sending import Envelope, Parcel
 from postroom.outbox.cautions import cautions_for
-from postroom.outbox.lookalikes import likeness
 from tests.support.mail import mail
 
 ADA = "ada@example.org"

@@ -48,7 +48,11 @@ class Correspondents:
     It reads when asked, so the views must still be open then.
     """
 
-    def __init__(self, views: Sequence[View], own_addresses: Sequence[str]) -> None:
+    def __init__(
+        self, views: Sequence[View], own_addresses: Sequence[str], newest: int = -1
+    ) -> None:
+        """`newest` bounds how many sent messages of each account `domains` reads."""
+        self._newest = newest
         self._own = {comparable_address(address) for address in own_addresses}
         self._sent = [(view, test) for view in views if (test := _is_sent(view))]
 
@@ -72,12 +76,13 @@ class Correspondents:
 
     @cached_property
     def domains(self) -> Set[str]:
-        """Those of all known addresses, in ASCII. This reads every sent mail's recipients."""
+        """Those of all known addresses, in ASCII. This reads sent mail's recipients."""
         addresses = set(self._own)
         for view, is_sent in self._sent:
             lists = view.db.column(
-                "SELECT DISTINCT recipients FROM placements p"
-                f" CROSS JOIN summaries ON seq = p.message WHERE {is_sent}"
+                "SELECT DISTINCT recipients FROM (SELECT message AS seq FROM placements p"
+                f" WHERE {is_sent} ORDER BY 1 DESC LIMIT {self._newest})"
+                " CROSS JOIN summaries USING(seq)"
             )
             addresses.update("\n".join(lists).split("\n"))
         written = {address.rpartition("@")[2] for address in addresses if "@" in address}

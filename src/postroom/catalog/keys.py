@@ -46,6 +46,12 @@ def _domain(field: str, domain: str) -> tuple[str, str]:
     return _token(domain), " ".join([key(field, "@" + parent) for parent in parents])
 
 
+def name_keys(field: str, name: str) -> str:
+    """For a name such as "Booking.com Support": `booking.com`, which no address has as a key."""
+    dotted = (word.strip(".,:;!()[]'\"") for word in name.split() if "@" not in word)
+    return " ".join([key(field, word) for word in dotted if "." in word])
+
+
 def type_names(content_type: str, file_name: str) -> set[str]:
     """What `type:` may call an attachment: `image/png`, `image`, `png`, its extension."""
     _, dot, extension = file_name.rpartition(".")

@@ -73,4 +73,4 @@ def _address_values(text: str) -> list[str]:
         return []
     if "@" in text:
         return [text] if text.endswith("@") or "." in text.rpartition("@")[2] else []
-    return ["@" + text, text + "@"] if _DOMAIN.fullmatch(text) else []
+    return ["@" + text, text + "@", text] if _DOMAIN.fullmatch(text) else []

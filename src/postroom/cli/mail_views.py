@@ -23,12 +23,13 @@ def _hit_row(hit: Json) -> list[Cell]:
     emphasis = "bold" if hit.get("unread") else ""
     marks = {"unread": "N", "flagged": "!", "has_attachment": "@"}
     account = f"{hit['account']}: " if "account" in hit else ""
+    source = f"[{hit['attachment'].get('name', 'attachment')}] " if "attachment" in hit else ""
     return [
         Cell(hit["id"], "dim"),
         Cell(_when(hit), "cyan"),
         Cell("".join(mark for field, mark in marks.items() if hit.get(field)), "yellow"),
         Cell(name_of(hit.get("from", "")), emphasis),
-        Cell(hit.get("name") or hit.get("subject", ""), emphasis),
+        Cell(hit.get("name") or source + hit.get("subject", ""), emphasis),
         Cell(account + ", ".join(hit.get("folders", ())), "dim"),
     ]
 
@@ -38,6 +39,9 @@ def show_search(result: Json) -> None:
     shown = f"{len(result['items'])} of " if "next_cursor" in result else ""
     more = f"; go on with --cursor {result['next_cursor']}" if shown else ""
     say(shown + _plural(result["total"], "hit") + more, "dim")
+    for each in result.get("suggestions", ()):
+        count = each.get("total") or each["messages"]
+        say(f"{_plural(count, 'message')} for: {each['query']}", "dim")
 
 
 def show_count(result: Json) -> None:

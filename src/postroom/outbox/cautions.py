@@ -11,11 +11,11 @@ from postroom.catalog.correspondents import (
     domain_of,
     unicode_domain,
 )
+from postroom.catalog.lookalikes import likeness
 from postroom.mime.encoded_words import decode_words
 from postroom.mime.invisible import strip_invisible
 from postroom.model.message import Headers
 from postroom.model.sending import Caution, Parcel
-from postroom.outbox.lookalikes import likeness
 from postroom.outbox.review import contents_of, host_of, visible_line
 
 # Longer than a SHA-256 in hex, or the id in a link to a shared document.

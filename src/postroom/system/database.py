@@ -17,6 +17,7 @@ _BUSY_SECONDS = 60
 # Larger than SQLite's defaults: fewer system calls, and no page written twice in a commit.
 _PAGE_BYTES = 16384
 _CACHE_KIB = 16000
+_STEPS_BETWEEN_CHECKS = 1000
 # Faults of the file or the disk, as opposed to mistakes in our SQL.
 _STORAGE_FAULTS = (
     apsw.BusyError,
@@ -52,6 +53,17 @@ class Transaction:
         """The first column of the first row, or None."""
         rows = self.rows(sql, bindings)
         return rows[0][0] if rows else None
+
+    @contextlib.contextmanager
+    def until(self, is_late: Callable[[], bool]) -> Iterator[None]:
+        """For reads. Raises TimeoutError from a statement that runs on once it is late."""
+        self._connection.set_progress_handler(is_late, _STEPS_BETWEEN_CHECKS)
+        try:
+            yield
+        except apsw.InterruptError:
+            raise TimeoutError from None
+        finally:
+            self._connection.set_progress_handler(None)
 
 
 class Database:

@@ -20,6 +20,7 @@ class Shown(NamedTuple):
     hidden_chars: int = 0
     warnings: tuple[str, ...] = ()
     headers: Headers | None = None
+    raw: bytes = b""  # as much of the stored message as was within reach
 
 
 class Bodies:
@@ -57,7 +58,8 @@ class Bodies:
 
         try:
             # The catalog cannot tell for mail of which it has only a summary.
-            stored = parse_message(self.content(named, Extent.TEXT).raw)
+            sealed = self.content(named, Extent.TEXT).raw
+            stored = parse_message(sealed)
         except PostroomError:
             return None  # `show` says why
         if not stored.encrypted:
@@ -74,7 +76,7 @@ class Bodies:
             self._survey.note(account, [f"only Thunderbird opens the attachments of {message.id}"])
         subject = parse_headers(raw).subject or stored.headers.subject
         headers = stored.headers._replace(subject=subject)
-        return Shown(body.text, body.attachments, body.hidden_chars, body.warnings, headers)
+        return Shown(body.text, body.attachments, body.hidden_chars, body.warnings, headers, sealed)
 
     def show(self, named: Named, body_format: BodyFormat, full_links: bool = False) -> Shown:
         from postroom.mime.headers import parse_headers
@@ -87,11 +89,14 @@ class Bodies:
             textless = message.traits & Trait.TEXTLESS and not message.text
             lack = "text is not cached" if textless else "only indexed text is shown"
             self._survey.note(named.account, [f"{lack}: {describe(fault)}"])
-            known = None
+            known, raw = None, b""
             if isinstance(fault, NotDownloaded):
                 with contextlib.suppress(PostroomError):
-                    known = parse_headers(self.content(named, Extent.HEADERS).raw)
-            return Shown(message.text, message.attachments, headers=known)
+                    raw = self.content(named, Extent.HEADERS).raw
+                    known = parse_headers(raw)
+            return Shown(message.text, message.attachments, headers=known, raw=raw)
         body = read_body(copy.raw, body_format, extent=copy.extent, full_links=full_links)
         headers = parse_headers(copy.raw)
-        return Shown(body.text, body.attachments, body.hidden_chars, body.warnings, headers)
+        return Shown(
+            body.text, body.attachments, body.hidden_chars, body.warnings, headers, copy.raw
+        )

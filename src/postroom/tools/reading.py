@@ -1,7 +1,7 @@
 """read_mail."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from postroom.catalog.schema import Trait
 from postroom.model.errors import PostroomError, describe, with_message
@@ -22,6 +22,9 @@ from postroom.tools.results import (
     within_budget,
 )
 from postroom.tools.survey import Survey
+
+if TYPE_CHECKING:
+    from postroom.tools.trust import Trust
 
 Format = Literal["markdown", "text", "html", "raw", "headers", "parts"]
 
@@ -71,11 +74,13 @@ def read_mail(
                 failures[name] = error
         for account in views if failures else {named.account for named in found.values()}:
             survey.note_missing_mail(account, views[account], None if failures else frozenset())
-    bodies = Bodies(survey)
+    from postroom.tools.trust import Trust
+
+    bodies, trust = Bodies(survey), Trust(survey)
     items = []
     for name, named in found.items():
         try:
-            items.append(_read(call, survey, bodies, named, format, offset, full_links))
+            items.append(_read(call, survey, bodies, trust, named, format, offset, full_links))
         except PostroomError as error:
             failures[name] = error
     if not items:
@@ -122,6 +127,7 @@ def _read(
     call: Call,
     survey: Survey,
     bodies: Bodies,
+    trust: "Trust",
     named: Named,
     body_format: Format,
     offset: int,
@@ -134,7 +140,7 @@ def _read(
     content: Json
     if body_format in ("markdown", "text", "html"):
         clear = bodies.decrypted(named, body_format, full_links)
-        shown = clear or bodies.show(named, body_format, full_links)
+        shown = trust.warned(named, clear or bodies.show(named, body_format, full_links))
         subject = clear.headers.subject if clear and clear.headers else subject
         headers = shown.headers
         attachments = within_budget(map(_show_attachment, shown.attachments), _ATTACHMENT_BUDGET)

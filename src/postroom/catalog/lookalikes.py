@@ -5,6 +5,7 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from postroom.catalog.correspondents import unicode_domain
+from postroom.mime.sites import Site, site_of
 
 # Letters of other scripts, and rare Latin ones, by the letter that each is drawn like.
 _DRAWN_LIKE = {
@@ -37,8 +38,6 @@ _DRAWN_LIKE = {
 _TO_LATIN = str.maketrans({c: latin for latin, others in _DRAWN_LIKE.items() for c in others})
 _ASCII_TWINS = (("0", "o"), ("1", "l"), ("i", "l"), ("rn", "m"), ("vv", "w"))
 _IMITATING_SCRIPTS = frozenset({"CYRILLIC", "GREEK", "ARMENIAN"})
-# Under a country's ending, these are part of the ending: example.co.uk.
-_SECOND_LEVELS = frozenset({"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org"})
 # Mail providers, many of them a letter or an ending away from another.
 _WELL_KNOWN = frozenset(
     {
@@ -62,20 +61,13 @@ class Likeness(NamedTuple):
     deceptive: bool  # otherwise the two may well be honest neighbours
 
 
-class _Site(NamedTuple):
-    """The part of a domain that somebody registered."""
-
-    name: str
-    ending: str
-
-
 def likeness(domain: str, known: Set[str]) -> Likeness | None:
     """What `domain` could be taken for. All domains are in lower case and ASCII."""
     if domain in known or domain in _WELL_KNOWN:
         return None
     shown = unicode_domain(domain)
-    site, outline = _site(shown), _outline(shown)
-    sites = {other: _site(unicode_domain(other)) for other in known}
+    site, outline = site_of(shown), _outline(shown)
+    sites = {other: site_of(unicode_domain(other)) for other in known}
     is_subdomain = site in sites.values()
     found = []
     for other, other_site in sites.items():
@@ -90,11 +82,11 @@ def likeness(domain: str, known: Set[str]) -> Likeness | None:
         elif "." in other and domain.startswith((other + ".", other + "-")):
             found.append(Likeness(other, False))
     if not any(each.deceptive for each in found) and _mixes_scripts(shown):
-        return Likeness(_in_latin(shown), True)
+        return Likeness(in_latin(shown), True)
     return min(found, key=lambda each: (not each.deceptive, each.domain), default=None)
 
 
-def _compare(site: _Site, known: _Site) -> bool | None:
+def _compare(site: Site, known: Site) -> bool | None:
     """Whether the likeness is deceptive, or None if there is none."""
     if site.name == known.name:
         return not site.ending.isascii() and _outline(site.ending) == _outline(known.ending)
@@ -102,7 +94,7 @@ def _compare(site: _Site, known: _Site) -> bool | None:
     if _outline(site.name) == _outline(known.name):
         return not site.name.isascii() or is_distinctive or _swaps_digits(site.name, known.name)
     is_comparable = site.ending == known.ending and len(known.name) >= _COMPARABLE_LENGTH
-    if is_comparable and _one_edit_apart(_in_latin(site.name), _in_latin(known.name)):
+    if is_comparable and _one_edit_apart(in_latin(site.name), in_latin(known.name)):
         is_numbered_sibling = site.name.rstrip("0123456789") == known.name.rstrip("0123456789")
         return is_distinctive and not (is_numbered_sibling and known.name[-1].isdigit())
     return None
@@ -112,14 +104,7 @@ def _swaps_digits(name: str, known: str) -> bool:
     return len(known) >= _COMPARABLE_LENGTH and known.isalpha() and not name.isalpha()
 
 
-def _site(domain: str) -> _Site:
-    labels = domain.split(".")
-    has_long_ending = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _SECOND_LEVELS
-    start = max(len(labels) - 2 - has_long_ending, 0)
-    return _Site(labels[start], ".".join(labels[start + 1 :]))
-
-
-def _in_latin(text: str) -> str:
+def in_latin(text: str) -> str:
     if text.isascii():
         return text
     letters = unicodedata.normalize("NFKD", text)
@@ -128,7 +113,7 @@ def _in_latin(text: str) -> str:
 
 def _outline(text: str) -> str:
     """Equal for names that look the same at a glance."""
-    text = _in_latin(text)
+    text = in_latin(text)
     for twin, plain in _ASCII_TWINS:
         text = text.replace(twin, plain)
     return text
@@ -138,7 +123,7 @@ def _mixes_scripts(domain: str) -> bool:
     """Whether a label passes for Latin with the help of another script's letters."""
     for label in domain.split("."):
         scripts = {unicodedata.name(c, "").partition(" ")[0] for c in label}
-        if "LATIN" in scripts and scripts & _IMITATING_SCRIPTS and _in_latin(label).isascii():
+        if "LATIN" in scripts and scripts & _IMITATING_SCRIPTS and in_latin(label).isascii():
             return True
     return False
 

@@ -1,0 +1,48 @@
+"""Words of the index that are a slip away from a given one."""
+
+import json
+from string import ascii_lowercase
+
+from postroom.catalog.matching import expression
+from postroom.catalog.view import View
+from postroom.model.query import Field, Text
+from postroom.query.words import is_unspaced
+
+_LENGTHS = range(3, 25)
+_ALPHABETS = (
+    ascii_lowercase,
+    *("".join(map(chr, range(a, b + 1))) for a, b in ((0x3B1, 0x3C9), (0x430, 0x44F))),
+    *("".join(map(chr, range(a, b + 1))) for a, b in ((0x5D0, 0x5EA), (0x627, 0x64A))),
+)
+
+
+def near_words(view: View, field: Field, word: str) -> list[str]:
+    """Asks for each possible slip, so its time does not grow with the vocabulary.
+
+    This sees hidden folders too: count a word within the scope before showing it.
+    """
+    if len(word) not in _LENGTHS or word.isdigit() or is_unspaced(word[0]):
+        return []
+    probes = {slip: expression(Text(field, slip)) for slip in _slips(word)}
+    return view.db.column(
+        "SELECT key FROM json_each(?) WHERE EXISTS(SELECT 1 FROM words WHERE words MATCH value)",
+        (json.dumps(probes),),
+    )
+
+
+def _slips(word: str) -> list[str]:
+    """A letter added, dropped, replaced or swapped; or two letters wrongly single or double."""
+    letters = {*word, *(c for each in _ALPHABETS if not set(word).isdisjoint(each) for c in each)}
+    slips = {twice for once in _redoubled(word) for twice in _redoubled(once)}
+    for at in range(len(word) + 1):
+        head, tail = word[:at], word[at:]
+        slips |= {head + tail[1:], head + tail[1::-1] + tail[2:]}
+        slips |= {head + letter + rest for letter in letters for rest in (tail, tail[1:])}
+    return sorted(slips - {word})
+
+
+def _redoubled(word: str) -> set[str]:
+    return {
+        word[:at] + ("" if word[at + 1 : at + 2] == letter else letter * 2) + word[at + 1 :]
+        for at, letter in enumerate(word)
+    }

@@ -1,0 +1,96 @@
+"""What the receiving server found out about a sender (RFC 8601)."""
+
+import re
+from typing import NamedTuple
+
+from postroom.mime.fields import all_fields, normalise, split_header
+from postroom.mime.sites import Site, site_of
+
+_RESULTS, _RECEIVED = "authentication-results", "received"
+_AUTHORS_FIELDS = ("from", "to", "subject", "date", "message-id")
+_LONGEST_FIELD = 16_000
+_MICROSOFT = Site("outlook", "com")
+_SAME_OPERATOR = {Site("office365", "com"): _MICROSOFT, Site("exchangelabs", "com"): _MICROSOFT}
+_PIECE = re.compile(r'\\.|[()"]|[^\\()"]+', re.DOTALL)
+_FROM = re.compile(r"\s*from\s+(\S+)")
+_BY = re.compile(r"(?:^|\s)by\s+([\w.-]+)")
+_FETCHED = re.compile(r"\swith\s+(?:lmtp|pop3|imap|local)")
+_PRIVATE = re.compile(r"[\[(](?:127\.|10\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|(?:ipv6:)?::1\b)")
+_VERDICT = re.compile(r"\s*(dmarc|dkim|spf)\s*(?:/\s*\d+\s*)?=\s*(\w+)")
+_VOUCHED = re.compile(r"(?:header\.[di]|smtp\.mailfrom)\s*=\s*(?:\S*@)?([\w.-]+)")
+
+
+class Authentication(NamedTuple):
+    dmarc_failed: bool = False
+    passed: frozenset[Site] = frozenset()  # by SPF or DKIM
+
+
+def authentication(raw: bytes) -> Authentication:
+    passed: set[Site] = set()
+    for results in _own_results(raw):
+        verdicts = [(m[1], m[2], part) for part in results if (m := _VERDICT.match(part))]
+        for method, verdict, part in verdicts:
+            if method != "dmarc" and verdict == "pass":
+                passed.update(map(site_of, _VOUCHED.findall(part)))
+        if dmarc := [verdict for method, verdict, _ in verdicts if method == "dmarc"]:
+            return Authentication("fail" in dmarc, frozenset(passed))
+    return Authentication(False, frozenset(passed))
+
+
+def _own_results(raw: bytes) -> list[list[str]]:
+    """The topmost header, and those beside it from a server that writes one for each method.
+
+    All above the Received by which the mail came in is the receiver's. Gmail and milters write
+    just below it, where only a header in the receiver's name counts (RFC 8601 5).
+    """
+    data = normalise(raw)
+    receivers: set[Site] = set()
+    has_entered = False
+    author: Site | None = None
+    found: list[list[str]] = []
+    for raw_name, raw_value in all_fields(split_header(data, 0, len(data))[0]):
+        name, value = (
+            raw_name.decode().lower(),
+            raw_value[:_LONGEST_FIELD].decode("latin-1").lower(),
+        )
+        if (has_entered or found) and name in (_RECEIVED, *_AUTHORS_FIELDS):
+            break
+        if name == _RECEIVED:
+            receivers.update(map(_operator, _BY.findall(_bare(value))[:1]))
+            has_entered = _came_from_outside(value, receivers)
+        elif name == _RESULTS:
+            parts = _bare(value).split(";")
+            # Microsoft leaves its name out.
+            server = _MICROSOFT if "=" in parts[0] else _operator([*parts[0].split(), ""][0])
+            if (has_entered and server not in receivers) or author not in (None, server):
+                break
+            author = server
+            found.append(parts)
+    return found
+
+
+def _came_from_outside(received: str, receivers: set[Site]) -> bool:
+    bare = _bare(received)
+    origin = _FROM.match(bare)
+    if not origin or _FETCHED.search(bare) or _PRIVATE.search(_BY.split(received)[0]):
+        return False
+    return _operator(origin[1]) not in receivers
+
+
+def _operator(host: str) -> Site:
+    site = site_of(host.rstrip("."))
+    return _SAME_OPERATOR.get(site, site)
+
+
+def _bare(value: str) -> str:
+    """Without comments and quoted strings, in which a server repeats the sender's words."""
+    kept, depth, is_quoted = [], 0, False
+    for piece in _PIECE.findall(value):
+        if piece == '"' and not depth:
+            is_quoted = not is_quoted
+        elif piece in "()" and not is_quoted:
+            depth = max(0, depth + (1 if piece == "(" else -1))
+            kept.append(" ")
+        elif not (depth or is_quoted or piece.startswith("\\")):
+            kept.append(piece)
+    return "".join(kept)
