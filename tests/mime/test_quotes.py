@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from postroom.mime.quotes import drop_repeated_quotes
+from postroom.mime.quotes.thread import Telling
 from tests.support.environment import SAMPLES, needs_samples
 
 FIRST = (
@@ -17,6 +17,11 @@ WROTE = "On Mon, 3 Mar 2025 at 10:02, Ann Lee <ann@example.org> wrote:"
 def quote(text, width=None):
     lines = textwrap.wrap(text, width) if width else text.split("\n")
     return "\n".join("> " + line for line in lines)
+
+
+def drop_repeated_quotes(bodies):
+    telling = Telling("Hall")
+    return [telling.tell(body) for body in bodies]
 
 
 def last(*bodies):
@@ -123,3 +128,72 @@ def test_real_replies_are_untouched_without_their_thread():
     for path in (SAMPLES / "replies").glob("*.txt"):
         body = path.read_text(encoding="utf-8")
         assert last(FIRST, body) == body, path.name
+
+
+HEADERS = [
+    "-----Original Message-----\nFrom: Ann Lee\nSent: 3 March 2025 10:02\nTo: Bo\nSubject: Hall",
+    "________\n**Lähettäjä:** Ann <ann@example.org>\n**Lähetetty:** 3.3.2025 10.02\n**Aihe:** Hall",
+    "发件人：Ann <ann@example.org>\n发送时间：2025年3月3日 10:02\n收件人：Bo\n主题：Hall",
+    "От: Ann Lee\nОтправлено: 3 марта 2025 г. 10:02\nКому: Bo\nТема: Hall",
+    "From: ann@example.org\nDate: 3/3/25\nTo: bo@example.org; cy@example.org; di@example.org;\n"
+    "ed@example.org\nSubject: Hall",
+    "Il giorno lunedì 3 marzo 2025 alle ore 10:02 Ann Lee <ann@example.org> ha scritto:",
+    "2025. gada 3. marts 10:02 Ann Lee <ann@example.org> rakstīja:",
+    "---- On Mon, 03 Mar 2025 10:02:00 +0100 Ann Lee <ann@example.org> wrote ----",
+]
+
+
+@pytest.mark.parametrize("header", HEADERS)
+def test_history_without_marks_goes_only_if_the_thread_has_it(header):
+    second = f"PS: Yes\n{header}\n\n{FIRST}"
+    third = f"Good.\n\n{header}\n\n{second}"
+    assert drop_repeated_quotes([FIRST, second, third]) == [FIRST, "PS: Yes", "Good."]
+    assert drop_repeated_quotes(["Other.", second, third]) == ["Other.", second, "Good."]
+
+
+@pytest.mark.parametrize("answer", ["Yes", "[Bo] No.", "That is fine by me, of course."])
+def test_an_answer_typed_into_unmarked_history_keeps_its_question(answer):
+    edited = FIRST.replace("Friday?", f"Friday?\n{answer}")
+    told = last(FIRST, answer, f"See below.\n\n{HEADERS[0]}\n\n{edited}")
+    assert f"on Friday?\n{answer}" in told
+    assert "forty chairs" not in told
+
+
+def test_text_after_unmarked_history_stays():
+    told = last(FIRST, f"Yes.\n\n{HEADERS[0]}\n\n{FIRST}\n\nAnd bring a cable.")
+    assert told.endswith("\n\nAnd bring a cable.") and "projector" not in told
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        "When: 5 May 2025 10:00\nWhere: Hall\nWho: cy@example.org",
+        "--- Details ---\nName: Cy Ray\nMail: cy@example.org\nBorn: 1.2.1990",
+        "Please send it by 3 March 2025 to Cy <cy@example.org>:",
+        "Ask Cy <cy@example.org> instead:",
+        "--- Not approved ---",
+    ],
+)
+def test_new_text_shaped_like_a_heading_stays(new):
+    assert last(FIRST, f"{new}\n\n{WROTE}\n{quote(FIRST)}") == new
+    assert last(FIRST, f"Hi.\n\n{new}\n\n{quote(FIRST)}") == f"Hi.\n\n{new}"
+
+
+def test_a_forward_stays_whole():
+    body = f"FYI\n\n---------- Forwarded message ---------\n{HEADERS[3]}\n\n{FIRST}"
+    assert last(FIRST, body) == body
+    telling = Telling()
+    telling.remember(FIRST)
+    body = f"FYI\n\n{HEADERS[0]}\n\n{FIRST}"
+    assert telling.tell(body, "WG: Hall") == body
+
+
+def test_signatures_and_footers_are_told_once():
+    footer = "\n\n__________\nHall mailing list\nhttps://example.org/hall"
+    bodies = [f"{text}{footer}" for text in ("A\n-- \nAnn", "B\n-- \nBo", "C\n-- \nAnn")]
+    assert drop_repeated_quotes(bodies) == [bodies[0], "B\n-- \nBo", "C"]
+
+
+def test_a_body_too_long_to_compare_keeps_its_end():
+    rest = "word\n" * 20_000 + "end"
+    assert last(FIRST, f"{WROTE}\n{quote(FIRST)}\n\n{rest}") == rest

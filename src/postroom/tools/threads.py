@@ -1,6 +1,6 @@
 """read_thread."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 from postroom.app.account import Account
@@ -19,6 +19,8 @@ from postroom.tools.survey import Survey
 _PAGE = 100
 # How many messages before a page count as already told.
 _REMEMBERED = 200
+# How much text one call compares, before the page and again within it.
+_MOST_CHARS = 1_000_000
 _LONGEST_BODY = BUDGET - 8000
 _TAG_LENGTH = 6
 
@@ -37,8 +39,6 @@ def read_thread(
     apply `subject` (if it changed), `unread`, `draft`, `folders` (for Trash and Junk),
     `attachments`, `hidden_chars` and `warnings`. A long thread goes on at `next_cursor`.
     """
-    from postroom.mime.quotes import drop_repeated_quotes
-
     survey = Survey(call)
     cursors = Cursors(call.room.places.cache_dir, "thread")
     with survey.views() as views:
@@ -52,13 +52,7 @@ def read_thread(
         subject = _load(views, members, positions[:1])[0].message.subject
         earlier = _load(views, members, positions[max(0, start - _REMEMBERED) : start])
         page = _load(views, members, positions[start : start + _PAGE])
-    bodies = Bodies(survey)
-    shown = [bodies.show(named, "markdown") for named in page]
-    texts = drop_repeated_quotes([n.message.text for n in earlier] + [s.text for s in shown])
-    items = within_budget(
-        _show(named, each._replace(text=text), subject)
-        for named, each, text in zip(page, shown, texts[len(earlier) :], strict=True)
-    )
+    items = within_budget(_told(earlier, page, survey, subject))
     survey.gaps += [f"read_mail shows the rest of {item['id']}" for item in items if item["cut"]]
     end = start + len(items)
     return {
@@ -69,6 +63,29 @@ def read_thread(
         "incomplete": survey.incomplete,
         "notice": UNTRUSTED,
     }
+
+
+def _told(
+    earlier: Sequence[Named], page: Sequence[Named], survey: Survey, subject: str
+) -> Iterator[Json]:
+    """One at a time, so that no message is fetched for a page that is full."""
+    from postroom.mime.quotes.thread import Telling
+    from postroom.tools.trust import Trust
+
+    bodies, trust = Bodies(survey), Trust(survey)
+    telling = Telling(base_subject(subject))
+    room = _MOST_CHARS
+    for named in reversed(earlier):
+        telling.remember(named.message.text)
+        if (room := room - len(named.message.text)) < 0:
+            break
+    room = _MOST_CHARS
+    for named in page:
+        shown = trust.warned(named, bodies.show(named, "markdown"))
+        text = telling.tell(shown.text, named.message.subject)
+        yield _show(named, shown._replace(text=text), subject)
+        if (room := room - len(shown.text)) < 0:
+            break
 
 
 def _members(views: Mapping[Account, View], named: Named) -> dict[Position, Account]:

@@ -1,0 +1,96 @@
+"""What the earlier messages of a thread say, as hashes."""
+
+from collections.abc import Iterator
+from itertools import chain, groupby
+
+from postroom.mime.quotes.lines import LINK_TARGET, SIGNATURE, Line, Words, words_of
+
+PHRASE = 5
+
+
+class History:
+    def __init__(self) -> None:
+        self._phrases: set[int] = set()
+        self._passages: set[int] = set()
+        self._messages: dict[int, set[int]] = {}  # by their number of words
+
+    def add(self, lines: list[Line]) -> None:
+        self._phrases.update(_phrases(words_of(lines)))
+        self._passages.update(hash(line.words or line.text) for line in lines)
+        for line in lines:
+            if ":" in line.text:
+                self._passages.update(map(hash, _targets(line)))
+        levels = groupby(lines, lambda line: (line.depth, line.heading))
+        paragraphs = groupby(lines, lambda line: (line.depth, line.heading, not line.text))
+        self._passages.update(hash(words_of(each)) for _, each in chain(levels, paragraphs))
+        # The sender's own words: all of them, or up to a signature or a heading.
+        said = [line for line in lines if not line.heading]
+        top = min((line.depth for line in said if line.words), default=0)
+        own = [line for line in lines if line.depth == top]
+        ends = [n for n, line in enumerate(own) if line.heading or SIGNATURE.match(line.text)]
+        unheaded = [line for line in own if not line.heading]
+        for part in (own, unheaded, *(own[:end] for end in ends[:4])):
+            if words := words_of(part):
+                self._messages.setdefault(len(words), set()).add(hash(words))
+                self._passages.add(hash(words))
+
+    def is_message(self, words: Words) -> bool:
+        return hash(words) in self._messages.get(len(words), ())
+
+    def has_message_of(self, length: int) -> bool:
+        return length in self._messages
+
+    def holds_words(self, words: Words) -> bool:
+        return hash(words) in self._passages or self.holds_phrase(words)
+
+    def holds_phrase(self, words: Words) -> bool:
+        return len(words) >= PHRASE and self._phrases.issuperset(_phrases(words))
+
+    def opening_message(self, passage: list[Line]) -> int:
+        """How many of the first lines are a whole earlier message."""
+        words = words_of(passage)
+        length, ends = 0, []
+        for count, line in enumerate(passage, 1):
+            length += len(line.words)
+            if line.words and length in self._messages:
+                ends.append((count, length))
+        return next((count for count, n in ends[::-1][:50] if self.is_message(words[:n])), 0)
+
+    def holds(self, passage: list[Line], *, is_marked: bool) -> list[bool]:
+        """For each of some adjacent lines of one depth, whether it has been said before."""
+        words = words_of(passage)
+        is_whole = hash(words) in self._passages
+        whole = len(passage) if is_whole else self.opening_message(passage)
+        known = [] if is_whole else [phrase in self._phrases for phrase in _phrases(words)]
+        held, start = [], 0
+        for number, line in enumerate(passage):
+            end = start + len(line.words)
+            if not line.words:
+                held.append(self._holds_wordless(line))
+            elif number < whole:
+                held.append(True)
+            elif end - start >= PHRASE:
+                # Without a ">", only its neighbours tell a quote from an answer given twice.
+                after = end - PHRASE + 1
+                seams = known[max(0, start - 1) : start] + known[after : after + 1]
+                is_placed = is_marked or not seams or any(seams)
+                held.append(is_placed and all(known[start:after]))
+            else:
+                # "Yes" has been said before in many a thread; it counts only among its neighbours.
+                held.append(any(known[max(0, end - PHRASE) : start + 1]))
+            start = end
+        return held
+
+    def _holds_wordless(self, line: Line) -> bool:
+        if not line.text.strip("[].…*_`-=~|#\\ ") or hash(line.text) in self._passages:
+            return True
+        targets = _targets(line)
+        return bool(targets) and self._passages.issuperset(map(hash, targets))
+
+
+def _targets(line: Line) -> list[str]:
+    return [target.strip("[]()<>") for target in LINK_TARGET.findall(line.text)]
+
+
+def _phrases(words: Words) -> Iterator[int]:
+    return map(hash, zip(*(words[offset:] for offset in range(PHRASE)), strict=False))

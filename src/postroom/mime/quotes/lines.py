@@ -1,0 +1,56 @@
+"""A body as lines of words, so that wrapping and markup do not matter."""
+
+import re
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+LINK_TARGET = re.compile(
+    r"\]\((?:https?|mailto|tel):[^\s()]*\)|<(?:https?|mailto|tel):[^\s<>]{0,2000}>"
+    r"|\[cid:[^\s\[\]]*\]"
+)
+DELIMITER = re.compile(r"\\?--$|[\\_]{2,}+$|\\?[-=*~]{10}")
+SIGNATURE = re.compile(rf"{DELIMITER.pattern}|Sent from my |Get Outlook for ")
+_QUOTE_MARKS = re.compile(r" {0,3}>(?:[ \t]{0,2}>)*")
+_OPEN_ADDRESS = re.compile(r"<[^\s<>@]+@[^\s<>]+$")
+# Scripts without spaces may be wrapped anywhere, so each of their characters is a word.
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}?\u2600-\u27bf\U0001f000-\U0001faff]")
+
+Words = tuple[str, ...]
+
+
+class Line(NamedTuple):
+    raw: str
+    depth: int
+    text: str
+    words: Words
+    heading: int = 0  # the same number, above 0, for the lines that introduce one quote
+
+
+def read_lines(raws: Iterable[str]) -> list[Line]:
+    lines: list[Line] = []
+    in_code = False
+    for raw in raws:
+        in_code ^= raw.startswith("```")
+        marks = None if in_code else _QUOTE_MARKS.match(raw)
+        text = (raw[marks.end() :] if marks else raw).strip()
+        depth = marks[0].count(">") if marks else 0
+        if lines and depth == lines[-1].depth + 1 and _closes_address(lines[-1].text, text):
+            depth, text = depth - 1, ">" + text
+        lines.append(Line(raw, depth, text, words_in(text)))
+    return lines
+
+
+def words_in(text: str) -> Words:
+    prose = LINK_TARGET.sub(" ", text) if ":" in text else text
+    return tuple(_WORD.findall(prose.lower()))
+
+
+def words_of(lines: Iterable[Line]) -> Words:
+    return tuple(chain.from_iterable(line.words for line in lines))
+
+
+def _closes_address(above: str, text: str) -> bool:
+    """Gmail may wrap an attribution just before its address's ">"."""
+    return len(text) < 20 and text.endswith(":") and bool(_OPEN_ADDRESS.search(above[-200:]))

@@ -1,0 +1,188 @@
+"""Chooses the lines of one message that only repeat its thread. In doubt, a line stays."""
+
+from itertools import groupby
+
+from postroom.mime.quotes.history import PHRASE, History
+from postroom.mime.quotes.lines import SIGNATURE, Line, words_of
+
+_CONTEXT_LINES = 6
+# A shorter message may well be said again in earnest.
+_SHORTEST_BARE_COPY = 12
+
+
+def repeated(lines: list[Line], history: History) -> list[bool]:
+    """For each line, whether to drop it."""
+    _mark_overflow(lines, history)
+    unmarked = _unmarked_start(lines, history)
+    drop = [False] * len(lines)
+    blocks = _quote_blocks(lines[:unmarked])
+    for block in blocks:
+        quote = lines[block.start : block.stop]
+        held = _droppable(quote, history)
+        if _is_answered(lines, block.stop, unmarked):
+            said = [line for line in quote if line.words and not line.heading]
+            top = min((line.depth for line in said), default=0)
+            answered = words_of(line for line in said if line.depth == top)
+            # A whole message above a reply is history; a part was picked out to be answered.
+            if said and (len(blocks) > 1 or not history.is_message(answered)):
+                held = [h and q.depth > said[-1].depth for h, q in zip(held, quote, strict=True)]
+        drop[block.start : block.stop] = held
+    drop[unmarked:] = _droppable(lines[unmarked:], history)
+    _settle_headings(lines, drop, history)
+    _settle_blanks(lines, drop)
+    return drop
+
+
+def _mark_overflow(lines: list[Line], history: History) -> None:
+    """Count as quoted the end of a long quoted line that a mailer wrapped with fewer ">"."""
+    for number in range(1, len(lines)):
+        above, line = lines[number - 1], lines[number]
+        may_overflow = line.depth < above.depth and len(above.raw) > 50 and line.words
+        if may_overflow and history.holds_phrase(above.words[1 - PHRASE :] + line.words):
+            lines[number] = line._replace(depth=above.depth)
+
+
+def _unmarked_start(lines: list[Line], history: History) -> int:
+    """Where history without ">" begins: at a heading, or at a bare copy that ends the message."""
+    heading = None
+    for number, line in enumerate(lines):
+        if line.heading and not line.depth:
+            heading = number if heading is None else heading
+        elif line.words:
+            if heading is not None and not line.depth:
+                return heading
+            heading = None
+    words = words_of(lines)
+    left = len(words)
+    for number, line in enumerate(lines):
+        is_below_text = _SHORTEST_BARE_COPY <= left < len(words) and not lines[number - 1].words
+        may_start = is_below_text and line.words and not line.depth
+        if may_start and history.has_message_of(left) and history.is_message(words[-left:]):
+            return number
+        left -= len(line.words)
+    return len(lines)
+
+
+def _quote_blocks(lines: list[Line]) -> list[range]:
+    """Each run of quoted lines, with the blank lines inside it."""
+    blocks: list[range] = []
+    is_open = False
+    for number, line in enumerate(lines):
+        if line.depth:
+            blocks.append(range(blocks.pop().start if is_open else number, number + 1))
+        is_open = bool(line.depth) or (is_open and not line.text)
+    return blocks
+
+
+def _is_answered(lines: list[Line], start: int, stop: int) -> bool:
+    line = next((lines[number] for number in range(start, stop) if lines[number].text), None)
+    return line is not None and not line.heading and not SIGNATURE.match(line.text)
+
+
+def _droppable(quote: list[Line], history: History) -> list[bool]:
+    held: list[bool] = []
+    answers: list[int] = []
+    for (depth, heading), group in groupby(quote, lambda line: (line.depth, line.heading)):
+        passage = list(group)
+        if heading:
+            held += [True] * len(passage)  # until `_settle_headings`
+            continue
+        known = history.holds(passage, is_marked=depth > 0)
+        if not all(known):
+            new = _new_runs(passage, known)
+            whole = history.opening_message(passage)
+            said = sum(len(line.words) for line, k in zip(passage, known, strict=True) if k)
+            if not whole and said * 2 < len(words_of(passage)):
+                known = [False] * len(passage)  # other mail, which shares a greeting or a footer
+            if not (whole and len(new) == 1 and _stands_apart(passage, whole, new[0])):
+                answers += [len(held) + number for number in new]
+        held += known
+    for number in answers:
+        _keep_question(quote, held, number)
+    return held
+
+
+def _new_runs(passage: list[Line], known: list[bool]) -> list[int]:
+    """Where each run of new lines starts, up to a new signature or footer."""
+    starts, is_open, is_signed = [], False, False
+    for number, line in enumerate(passage):
+        if SIGNATURE.match(line.text):
+            is_signed = True
+        elif not known[number]:
+            if not (is_open or is_signed):
+                starts.append(number)
+            is_open = True
+        elif line.words:
+            is_open = is_signed = False
+    return starts
+
+
+def _stands_apart(passage: list[Line], whole: int, new: int) -> bool:
+    """Text in a paragraph of its own after a whole message answers no one line of it."""
+    return new > whole and passage[whole - 1].words[-1] != "?"
+
+
+def _keep_question(quote: list[Line], held: list[bool], answer: int) -> None:
+    """Keep the sentence above new words, which they probably answer."""
+    number = answer - 1
+    while number >= 0 and not quote[number].words:
+        number -= 1
+    for above in range(number, max(-1, number - _CONTEXT_LINES), -1):
+        line = quote[above]
+        is_wrapped = len(line.text) > 30 and not line.text.endswith(tuple(".!?。？！"))
+        if line.heading or (above < number and not is_wrapped):
+            break
+        held[above] = False
+
+
+def _settle_headings(lines: list[Line], drop: list[bool], history: History) -> None:
+    """A heading goes if all that it introduces goes."""
+    runs = [list(run) for _, run in groupby(range(len(lines)), lambda n: lines[n].heading)]
+    for run, following in zip(runs, [*runs[1:], []], strict=True):
+        if not lines[run[0]].heading:
+            continue
+        below = [n for n in following if lines[n].words and not lines[n].heading]
+        level = lines[below[0]].depth if below else 0
+        end = next((i for i, n in enumerate(below) if lines[n].depth < level), len(below))
+        was_said = history.holds_words(words_of(lines[number] for number in run))
+        if below and all(drop[number] for number in below[:end]):
+            goes = was_said or not _was_edited(lines, run, drop, history)
+        else:
+            # Above kept text it tells whose words those are.
+            goes = was_said and not below
+        for number in run:
+            drop[number] = goes
+
+
+def _was_edited(lines: list[Line], run: list[int], drop: list[bool], history: History) -> bool:
+    """Whether a heading within history stands where the thread has a different one."""
+    above = [n for n in range(max(0, run[0] - 8), run[0]) if lines[n].words]
+    if not above or not drop[above[-1]]:
+        return False
+    before = words_of(lines[number] for number in above)
+    words = words_of(lines[number] for number in run)
+    return history.holds_phrase(before[1 - PHRASE :] + words[:1]) or history.holds_phrase(
+        words[1 - PHRASE :] + words_of(lines[run[-1] + 1 : run[-1] + 8])[:1]
+    )
+
+
+def _settle_blanks(lines: list[Line], drop: list[bool]) -> None:
+    """A line without words goes with the text above it; one gap stays between kept texts."""
+    follows_dropped, has_gap = False, True
+    for number, line in enumerate(lines):
+        if line.words or line.heading or (line.text and not drop[number]):
+            follows_dropped = drop[number]
+            has_gap = has_gap and follows_dropped
+        elif not line.text:
+            opens_quote = drop[number] and line.depth and _next_goes(lines, drop, number)
+            drop[number] = bool(opens_quote) or (follows_dropped and has_gap)
+            has_gap = has_gap or not drop[number]
+        elif not follows_dropped and not _next_goes(lines, drop, number):
+            drop[number] = False
+        elif SIGNATURE.match(line.text) and not _next_goes(lines, drop, number):
+            drop[number] = follows_dropped = False
+
+
+def _next_goes(lines: list[Line], drop: list[bool], number: int) -> bool:
+    nearby = range(number + 1, min(len(lines), number + 10))
+    return next((drop[n] for n in nearby if lines[n].words), True)

@@ -1,0 +1,99 @@
+"""Real replies through read_thread, each under a parent made of the text that it quotes."""
+
+import json
+import re
+from email import message_from_bytes, policy
+
+import pytest
+
+from postroom.mime.views import read_body
+from tests.support.environment import SAMPLES, needs_samples
+from tests.support.mail import mail
+
+REPLIES = SAMPLES / "replies"
+
+
+def squeezed(text):
+    return " ".join(text.split())
+
+
+def reply_in(path, **headers):
+    if path.suffix != ".eml":
+        text = path.read_text(encoding="utf-8")
+        return mail("Re: T", text, html=text if path.suffix == ".html" else None, **headers)
+    message = message_from_bytes(path.read_bytes(), policy=policy.compat32)
+    for name in ("In-Reply-To", "References", "Message-ID", "Date"):
+        del message[name]
+    message["References"] = headers["references"]
+    message["Date"] = "Fri, 1 Jan 2027 10:00:00 +0000"
+    return message.as_bytes()
+
+
+def quoted_block(raw, labels):
+    """From the first quoted or labelled line on, less the reply's own text."""
+    lines = read_body(raw, "text").text.split("\n")
+    own = labels["keep"] + labels["drop_signature"]
+    starts = (
+        number
+        for number, line in enumerate(lines)
+        if line.startswith(">") or any(text in squeezed(line) for text in labels["drop"])
+    )
+    start = next(starts, len(lines)) if labels["drop"] else len(lines)
+    own = [text for text in own if text not in "\n".join(lines[:start])]
+    return [line for line in lines[start:] if line[:1] == ">" or not any(t in line for t in own)]
+
+
+def as_quoted(raw, labels):
+    return "\n".join(quoted_block(raw, labels))
+
+
+def unquoted(raw, labels):
+    return "\n".join(re.sub("^> ?", "", line) for line in quoted_block(raw, labels))
+
+
+def flattened(raw, labels):
+    return "\n".join(line.lstrip("> ") for line in quoted_block(raw, labels))
+
+
+def as_written(raw, labels):
+    """Without the attribution or the header block, as its author would have sent it."""
+    block = quoted_block(raw, labels)
+    marked = [number for number, line in enumerate(block) if re.match(">(?!:)", line)]
+    if marked:
+        return "\n".join(re.sub("^> ?", "", line) for line in block[marked[0] :])
+    text = "\n".join(block)
+    is_headed = block and re.search("[@:]|---", block[0])
+    return (is_headed and text.partition("\n\n")[2]) or text
+
+
+def labels_alone(raw, labels):
+    return "\n".join(labels["drop"])
+
+
+def score(maildir, tools, parent_of):
+    """The names of the samples that lose new text, and of those that keep history."""
+    expected = json.loads((REPLIES / "expected.json").read_text(encoding="utf-8"))
+    for name, labels in expected.items():
+        raw = reply_in(REPLIES / name, references=f"<{name}@x.org>")
+        parent = mail(name, parent_of(raw, labels), message_id=f"{name}@x.org")
+        maildir.deliver("INBOX", parent, reply_in(REPLIES / name, references=f"<{name}@x.org>"))
+    lost, left = [], []
+    for name, labels in expected.items():
+        _, reply = tools.read_thread(id=f"<{name}@x.org>")["items"]
+        body = squeezed(reply.get("body", ""))
+        lost += [name] * any(squeezed(text) not in body for text in labels["keep"])
+        left += [name] * any(squeezed(text) in body for text in labels["drop"])
+    return lost, left, len(expected)
+
+
+@needs_samples
+@pytest.mark.parametrize("parent_of", [as_written, unquoted, flattened, as_quoted])
+def test_history_goes_and_no_new_text(maildir, tools, parent_of):
+    lost, left, total = score(maildir, tools, parent_of)
+    assert not lost
+    assert len(left) <= total * 0.05, left
+
+
+@needs_samples
+def test_a_parent_with_scraps_of_the_quote_loses_no_new_text(maildir, tools):
+    assert not score(maildir, tools, labels_alone)[0]
