@@ -52,7 +52,10 @@ class Account:
         self.email = settings.email or source.email
         self.aliases = tuple(a for a in (*settings.aliases, *source.aliases) if a != self.name)
         self.catalog = Catalog(
-            places.cache_dir, source.key, headers_only=settings.cache == "headers"
+            places.cache_dir,
+            source.key,
+            headers_only=settings.cache == "headers",
+            with_attachments=settings.index_attachments,
         )
         self.target = Target(settings, source, self.catalog, Traffic(state, source.key))
         self.scheduler = Scheduler(self.target)

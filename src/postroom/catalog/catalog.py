@@ -12,16 +12,25 @@ from postroom.model.folder_names import comparable
 from postroom.system.database import Database, Transaction
 from postroom.system.locks import FileLock
 
-_CATALOG_FILE = re.compile(r"catalog-(\d+)(-headers)?\.sqlite(-wal|-shm)?")
+_CATALOG_FILE = re.compile(r"catalog-(\d+)(-headers|-bodies)?\.sqlite(-wal|-shm)?")
 
 
 class Catalog:
-    def __init__(self, cache_dir: Path, account_key: str, *, headers_only: bool = False) -> None:
+    def __init__(
+        self,
+        cache_dir: Path,
+        account_key: str,
+        *,
+        headers_only: bool = False,
+        with_attachments: bool = True,
+    ) -> None:
         self.account_key = account_key
         self.headers_only = headers_only
         self.tag = blake2b(account_key.encode(errors="replace"), digest_size=8).hexdigest()
         self.folder = cache_dir / "accounts" / self.tag
-        name = f"catalog-{VERSION}{'-headers' if headers_only else ''}.sqlite"
+        self.with_attachments = with_attachments and not headers_only
+        self._variant = "-headers" if headers_only else "" if with_attachments else "-bodies"
+        name = f"catalog-{VERSION}{self._variant}.sqlite"
         self._database = Database(self.folder / name, [SCHEMA], functions={"has_tag": _has_tag})
         self.reading = self._database.reading
         self.writing = self._database.writing
@@ -31,10 +40,10 @@ class Catalog:
         return FileLock(self.folder / f"{purpose}.lock")
 
     def remove_outdated_files(self) -> None:
-        """Catalogs of earlier versions, and all text once the owner wants headers only."""
+        """Catalogs of other versions or settings, and all text if only headers are wanted."""
         for path in self.folder.iterdir():
             if match := _CATALOG_FILE.fullmatch(path.name):
-                outdated = int(match[1]) < VERSION or bool(match[2]) != self.headers_only
+                outdated = int(match[1]) < VERSION or (match[2] or "") != self._variant
             else:
                 outdated = self.headers_only and path.name.startswith("downloads.sqlite")
             if outdated:

@@ -8,8 +8,8 @@ from postroom.catalog.compression import unpack
 from postroom.catalog.schema import Trait
 from postroom.catalog.selection import Selection
 from postroom.catalog.view import View
-from postroom.model.query import Among, And, Compared, How, Not, Or, Query
-from postroom.query.tree import rewrite, terms
+from postroom.model.query import Among, And, Compared, How, Not, Query
+from postroom.query.tree import relaxed, rewrite, terms
 
 _RECIPIENTS = ("to", "cc", "bcc")
 _BATCH = 2000
@@ -41,7 +41,7 @@ def resolve(view: View, queries: Sequence[Query], load_headers: HeaderLoader) ->
     if not comparing:
         return Resolved(list(queries), 0)
     wanted = {term for query in comparing for term in _comparisons(query)}
-    widest = {_relaxed(query) for query in comparing}
+    widest = {relaxed(query, wanted) for query in comparing}
     seqs = sorted({seq for query in widest for seq in view.newest(Selection(query, view.scope))})
     met: dict[Compared, set[int]] = {term: set() for term in wanted}
     unknown: dict[Compared, set[int]] = {term: set() for term in wanted}
@@ -60,18 +60,6 @@ def resolve(view: View, queries: Sequence[Query], load_headers: HeaderLoader) ->
 
 def _comparisons(query: Query) -> list[Compared]:
     return [term for term, _ in terms(query) if isinstance(term, Compared)]
-
-
-def _relaxed(query: Query, wanted: bool = True) -> Query:
-    """Matches whatever the query could."""
-    if isinstance(query, And | Or):
-        parts = (_relaxed(part, wanted) for part in query.terms)
-        return type(query)(tuple(dict.fromkeys(parts)))
-    if isinstance(query, Not):
-        return Not(_relaxed(query.term, not wanted))
-    if isinstance(query, Compared):
-        return And() if wanted else Or()
-    return query
 
 
 def _rows(view: View, seqs: Sequence[int], with_text: bool) -> list[_Row]:

@@ -4,6 +4,7 @@ It lies apart from the catalog and outlives a change of its schema, because prov
 ration downloads.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +24,16 @@ _MIGRATIONS = [
         raw BLOB NOT NULL,
         UNIQUE(identity, digest)
     );
+    """,
     """
+    -- What was read from the attachments that a download leaves out.
+    CREATE TABLE file_texts(
+        identity INTEGER NOT NULL,
+        digest INTEGER NOT NULL,
+        texts BLOB NOT NULL,  -- compressed JSON
+        UNIQUE(identity, digest)
+    );
+    """,
 ]
 
 Key = tuple[int, int]  # a record's identity and digest
@@ -55,13 +65,23 @@ class Downloads:
         """The one download that fits a copy of which only headers and size are known."""
         return self._only("identity = ? AND size = ?", (identity, size))
 
+    def keep_file_texts(self, key: Key, texts: Sequence[Sequence[str]]) -> None:
+        packed = Packer().pack(json.dumps(texts).encode())
+        with self._database.writing() as db:
+            db.run("INSERT OR REPLACE INTO file_texts VALUES(?, ?, ?)", (*key, packed))
+
+    def file_texts(self, key: Key) -> list[list[str]] | None:
+        rows = self._rows("SELECT texts FROM file_texts WHERE identity = ? AND digest = ?", key)
+        return json.loads(unpack(rows[0][0])) if rows else None
+
     def keys(self) -> set[Key]:
         return set(self._rows("SELECT identity, digest FROM downloads"))
 
     def forget(self, keys: Sequence[Key]) -> None:
         if keys and self._database.path.exists():
             with self._database.writing() as db:
-                db.run_many("DELETE FROM downloads WHERE identity = ? AND digest = ?", keys)
+                for table in ("downloads", "file_texts"):
+                    db.run_many(f"DELETE FROM {table} WHERE identity = ? AND digest = ?", keys)
 
     def close(self) -> None:
         self._database.close()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from postroom.catalog import threads
+from postroom.catalog import files, threads
 from postroom.catalog.catalog import get_status, set_status
 from postroom.catalog.downloads import Key
 from postroom.catalog.records import Record
@@ -13,6 +13,7 @@ from postroom.model.ids import twin_number
 from postroom.system.database import Transaction
 
 _TEXTLESS = Trait.TEXTLESS.value
+_DOCUMENT = Trait.DOCUMENT.value
 
 
 class _Known(NamedTuple):
@@ -118,6 +119,10 @@ class _Batch:
             " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(seq, *record.words) for seq, record in contents],
         )
+        db.run_many(
+            "INSERT OR IGNORE INTO unopened(message) VALUES(?)",
+            [(seq,) for seq, record in contents if record.traits & _DOCUMENT],
+        )
 
 
 def is_placed(db: Transaction, number: int) -> bool:
@@ -150,8 +155,9 @@ def drop_vanished(db: Transaction, before: float) -> list[Key]:
         " ORDER BY seq",
         (before,),
     )
-    for table in ("messages", "summaries", "strays", "words"):
+    for table in ("messages", "summaries", "strays", "words", "unopened"):
         db.run_many(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in gone])
+    files.drop(db, [row[0] for row in gone])
     db.run("DELETE FROM vanished WHERE since <= ?", (before,))
     return [row[1:] for row in gone]
 

@@ -9,8 +9,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from postroom.catalog.compression import Packer
-from postroom.catalog.keys import address_keys, key, type_names
+from postroom.catalog.keys import address_keys, key, name_keys, type_names
 from postroom.catalog.schema import Trait
+from postroom.extract.kinds import may_have_text
 from postroom.model.ids import message_number
 from postroom.model.message import Address, Attachment, Extent, Headers, Message
 from postroom.query.words import indexable
@@ -26,6 +27,7 @@ _GROUP = 400  # bounds the memory held between steps
 _BULK, _ATTACHMENT, _INVITE, _ENCRYPTED, _TEXTLESS = map(
     int, (Trait.BULK, Trait.ATTACHMENT, Trait.INVITE, Trait.ENCRYPTED, Trait.TEXTLESS)
 )
+_DOCUMENT = int(Trait.DOCUMENT)
 
 
 class Record(NamedTuple):
@@ -135,7 +137,12 @@ def _traits(message: Message, copy: "Fetched") -> int:
         | _INVITE * message.has_invite
         | _ENCRYPTED * message.encrypted
         | _TEXTLESS * (copy.extent == Extent.HEADERS)
+        | (_DOCUMENT if message.attachments and _has_document(message) else 0)
     )
+
+
+def _has_document(message: Message) -> bool:
+    return not message.encrypted and any(may_have_text(a.name, a.type) for a in message.attachments)
 
 
 def _words(message: Message) -> tuple[str, ...]:
@@ -171,6 +178,8 @@ def _index_people(field: str, people: tuple[Address, ...]) -> tuple[str, str]:
     for name, address in people:
         words.append(f"{name} {address}")
         keys.append(address_keys(field, address))
+        if "." in name:
+            keys.append(name_keys(field, name))
     return indexable(" ".join(words)), " ".join(keys)
 
 

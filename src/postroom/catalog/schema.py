@@ -7,6 +7,8 @@ VERSION = 2
 # A message's `seq` is its date shifted left, plus a count within that second. So every
 # table and the word index are in date order, and "newest first" needs no sort.
 SEQ_SHIFT = 12
+# A file's `number` is its message's `seq` shifted left, plus a count within that message.
+FILE_SHIFT = 10
 
 
 class Trait(IntFlag):
@@ -15,6 +17,7 @@ class Trait(IntFlag):
     INVITE = 4
     ENCRYPTED = 8
     TEXTLESS = 16  # only its headers are known
+    DOCUMENT = 32  # has an attachment that may hold text
 
 
 SCHEMA = f"""
@@ -87,8 +90,25 @@ CREATE INDEX links_by_thread ON links(thread);
 CREATE TABLE strays(message INTEGER PRIMARY KEY);
 
 CREATE VIRTUAL TABLE words USING fts5(
-    body, subject, sender, "to", cc, bcc, list, filename, keys,
+    body, subject, sender, "to", cc, bcc, list, filename, keys, files,
     content='', contentless_delete=1, tokenize='ascii'
 );
 INSERT INTO words(words, rank) VALUES('hashsize', 16000000), ('automerge', 16);
+
+-- Messages whose attachments are yet to be read.
+CREATE TABLE unopened(
+    message INTEGER PRIMARY KEY,
+    failures INTEGER NOT NULL DEFAULT 0,
+    needs_download INTEGER NOT NULL DEFAULT 0  -- and the day's budget did not allow it
+);
+CREATE TABLE files(
+    number INTEGER PRIMARY KEY,
+    part TEXT NOT NULL,
+    name TEXT NOT NULL,
+    problem TEXT NOT NULL,
+    text BLOB NOT NULL  -- compressed
+);
+CREATE VIRTUAL TABLE file_words USING fts5(
+    text, content='', contentless_delete=1, tokenize='ascii'
+);
 """

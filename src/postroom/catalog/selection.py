@@ -48,6 +48,7 @@ class Selection:
     """
 
     def __init__(self, query: Query, scope: Scope, server_hits: ServerHits | None = None) -> None:
+        self.query = query
         self._scope = scope
         self._server_hits = server_hits or {}
         self.bindings: dict[str, Any] = {}

@@ -11,7 +11,7 @@ from postroom.catalog.downloads import Key
 from postroom.catalog.folders import StoredFolder
 from postroom.catalog.placements import split_tags
 from postroom.catalog.records import link_key
-from postroom.catalog.schema import Trait
+from postroom.catalog.schema import SEQ_SHIFT, Trait
 from postroom.catalog.scope import Scope, sql_list
 from postroom.catalog.selection import Selection
 from postroom.model.ids import format_id
@@ -20,7 +20,7 @@ from postroom.model.message import Address, Attachment
 from postroom.system.database import Transaction
 
 # In the order of the columns of `words`.
-_RANK = ", bm25(words, 1, 8, 4, 1, 1, 1, 1, 4, 0)"
+_RANK = ", bm25(words, 1, 8, 4, 1, 1, 1, 1, 4, 0, 0.5)"
 
 
 class Placement(NamedTuple):
@@ -71,8 +71,9 @@ class View:
         self.scope = Scope(folders.load(db), hidden_folders)
         self._visible = self.scope.any_placement("seq")
 
-    def count(self, selection: Selection) -> int:
-        return int(self.db.value(f"SELECT count(*) FROM ({selection.sql()})", selection.bindings))
+    def count(self, selection: Selection, most: int = -1) -> int:
+        hits = selection.sql() + (f" LIMIT {most}" if most >= 0 else "")
+        return int(self.db.value(f"SELECT count(*) FROM ({hits})", selection.bindings))
 
     def newest(self, selection: Selection, limit: int = -1, below: int | None = None) -> list[int]:
         sql = f"{selection.sql(high=below)} ORDER BY 1 DESC LIMIT {limit}"
@@ -130,6 +131,17 @@ class View:
         sql = f"SELECT count(*) FROM messages WHERE traits & {Trait.TEXTLESS.value} AND {placed}"
         return int(self.db.value(sql))
 
+    def count_unopened(self, selection: Selection) -> tuple[int, int]:
+        """Hits whose attachments are yet to be read, and how many of them await a download."""
+        matches = "+u.message IN (SELECT rowid FROM words WHERE words MATCH :match)"
+        [(count, downloads)] = self.db.rows(
+            "SELECT count(*), total(needs_download) FROM unopened u WHERE EXISTS(SELECT 1 FROM"
+            f" placements p WHERE p.message = u.message AND {selection.placement_test})"
+            f" AND {matches if selection.match else 1}",
+            selection.bindings,
+        )
+        return count, int(downloads)
+
     def by_number(self, number: int) -> list[int]:
         return self._messages("id = ?", number)
 
@@ -152,7 +164,12 @@ class View:
 
     def having(self, trait: Trait, since: float, senders: Iterable[str] | None) -> list[int]:
         """From any of these senders, which are in lower case, or else from anybody."""
-        condition = f"traits & {trait.value} AND coalesce(date, ?1) >= ?1"
+        # Two ranges of `seq`, so that old mail is not scanned. Undated mail lies at zero.
+        test = f"traits & {trait.value} AND coalesce(date, ?1) >= ?1"
+        condition = (
+            f"seq IN (SELECT seq FROM messages WHERE seq >= ?1 << {SEQ_SHIFT} AND {test} UNION ALL"
+            f" SELECT seq FROM messages WHERE seq BETWEEN 0 AND 86400 << {SEQ_SHIFT} AND {test})"
+        )
         if senders is None:
             return self._messages(condition, int(since))
         condition += " AND lower(sender) IN (SELECT value FROM json_each(?2))"

@@ -104,6 +104,7 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("folders", _FOLDERS, "Folder names by role, where detection gets them wrong."),
     Key("exclude_folders", ListOf(NAME), "Folders to leave out: names, roles or globs."),
     Key("cache", Choice("text", "headers"), "How much of each message is cached.", "text"),
+    Key("index_attachments", BOOLEAN, "Makes the text of attachments searchable.", True),
     Key("daily_download_mb", MEGABYTES, "The most to download in a day, in megabytes."),
     Key("poll_seconds", SECONDS, "Seconds between checks for new mail.", 60),
     Key("sync_timeout", SECONDS, "Seconds that one run of mbsync may take.", 300),

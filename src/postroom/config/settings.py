@@ -50,6 +50,7 @@ class AccountSettings:
     folders: tuple[tuple[str, str], ...] = ()
     exclude_folders: tuple[str, ...] = ()  # names, roles or globs
     cache: Literal["text", "headers"] = "text"
+    index_attachments: bool = True
     daily_download_mb: int | None = None
     poll_seconds: float = 60.0
     sync_timeout: float = 300.0  # for one run of mbsync

@@ -29,6 +29,10 @@ class Snippets:
             before = "…" + (tail.partition(" ")[2] or tail)
         return _shorten(before + text[position : position + 8 * _WIDTH])
 
+    def occurs_in(self, text: str) -> bool:
+        searchable = folded(text)
+        return any(pattern.search(searchable) for pattern in self._patterns)
+
     def _find(self, text: str) -> int | None:
         if not self._patterns:
             return None

@@ -1,6 +1,6 @@
 """Walking a parsed query."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from postroom.model.query import And, Field, Not, Or, Query, Term, Text
 
@@ -31,6 +31,23 @@ def rewrite(query: Query, replace: Callable[[Term], Query]) -> Query:
     if isinstance(query, Not):
         return Not(rewrite(query.term, replace))
     return replace(query)
+
+
+def relaxed(query: Query, unknown: Container[Term], wanted: bool = True) -> Query:
+    """Matches whatever the query could, however the `unknown` terms turn out."""
+    if isinstance(query, And | Or):
+        parts = (relaxed(part, unknown, wanted) for part in query.terms)
+        return type(query)(tuple(dict.fromkeys(parts)))
+    if isinstance(query, Not):
+        return Not(relaxed(query.term, unknown, not wanted))
+    if query in unknown:
+        return And() if wanted else Or()
+    return query
+
+
+def file_terms(query: Query) -> list[tuple[Text, bool]]:
+    """The terms that also look at the text of attachments."""
+    return [(term, wanted) for term, wanted in body_terms(query) if term.field == Field.ANY]
 
 
 def body_terms(query: Query) -> list[tuple[Text, bool]]:

@@ -3,11 +3,16 @@
 from collections.abc import Sequence, Set
 from datetime import datetime
 
+from postroom.catalog import files
 from postroom.catalog.catalog import get_status
 from postroom.catalog.folders import StoredFolder
+from postroom.catalog.scope import ANYWHERE
+from postroom.catalog.selection import Selection
 from postroom.catalog.view import View
 from postroom.model.errors import PostroomError
 from postroom.model.mailbox import Role
+from postroom.model.query import In, Query
+from postroom.query.tree import file_terms, relaxed
 from postroom.sync.target import Target
 
 _MOST_NAMED = 3
@@ -80,6 +85,22 @@ def missing_text(target: Target, view: View, folder_ids: Set[int], asked_server:
         cause = "the daily download budget is spent" if is_remote else "not on disk, or unreadable"
     outcome = _STOOD_IN if asked_server else "it was not searched"
     return [f"the text of {count} messages is not cached ({cause}), so {outcome}"]
+
+
+def missing_attachments(target: Target, view: View, query: Query | None = None) -> list[str]:
+    """Counts only the mail that the query's other terms leave in question."""
+    unknown = {term for term, _ in file_terms(query)} if query else set()
+    if not target.catalog.with_attachments or (query and not unknown):
+        return []
+    if not files.count_waiting(view.db, 1):
+        return []
+    widest = relaxed(query, unknown) if query else In(ANYWHERE)
+    count, downloads = view.count_unopened(Selection(widest, view.scope))
+    if not count:
+        return []
+    is_rationed = downloads == count
+    cause = "the daily download budget is spent" if is_rationed else "sync_mail finishes that"
+    return [f"the attachments of {count} messages are not indexed yet ({cause})"]
 
 
 def _names(view: View, folders: Sequence[StoredFolder]) -> str:

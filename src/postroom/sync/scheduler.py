@@ -8,6 +8,8 @@ from collections.abc import Callable
 from postroom.catalog.catalog import get_status, set_status
 from postroom.model.errors import AuthFailed, PostroomError, StorageError, as_postroom_error
 from postroom.sync.account_sync import AccountSync
+from postroom.sync.attachment_scheduler import AttachmentScheduler
+from postroom.sync.rounds import Round
 from postroom.sync.target import Target
 
 # A long sync starts over this often, so that it picks up new mail on the way.
@@ -22,15 +24,6 @@ _WATCH_RETRY_SECONDS = 2
 _FIRST_RETRY_SECONDS = 1
 # Providers lock an account that keeps sending a wrong password.
 _AUTH_RETRY_SECONDS = 900
-
-
-class Round:
-    """One sync, from its request to its end."""
-
-    def __init__(self) -> None:
-        self.requested = time.monotonic()
-        self.done = threading.Event()
-        self.error: PostroomError | None = None
 
 
 class Scheduler:
@@ -48,11 +41,16 @@ class Scheduler:
         self._threads: list[threading.Thread] = []
         # When this process's last finished pass began, in Unix time.
         self.synced_from = 0.0
+        self.attachments = AttachmentScheduler(target, self._stop, lambda: not self.is_idle)
 
     @property
     def error(self) -> PostroomError | None:
         """Why this process's last sync failed."""
         return self._last.error if self._last else None
+
+    @property
+    def is_idle(self) -> bool:
+        return self._running is None
 
     def request(self) -> Round:
         """A sync that starts after this call."""
@@ -101,7 +99,7 @@ class Scheduler:
         self._target.source.reader.close()
 
     def join(self, deadline: float) -> None:
-        for thread in list(self._threads):
+        for thread in filter(None, [*self._threads, self.attachments.thread]):
             thread.join(max(0, deadline - time.monotonic()))
 
     def _start(self, work: Callable[[], None]) -> None:
@@ -190,6 +188,8 @@ class Scheduler:
                 retry_seconds = min(2 * retry_seconds, poll_seconds)
             else:
                 retry_seconds = _FIRST_RETRY_SECONDS
+                with contextlib.suppress(StorageError):
+                    self.attachments.request()
                 self._wait_for_change(poll_seconds)
 
     def _wait_for_change(self, timeout: float) -> None:

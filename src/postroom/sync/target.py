@@ -7,6 +7,9 @@ from postroom.config.settings import AccountSettings
 from postroom.model.account import Source
 from postroom.state.traffic import Traffic
 
+# The rest of a day's allowance is kept for new mail.
+_ATTACHMENT_SHARE = 0.8
+
 
 @dataclass(frozen=True)
 class Target:
@@ -18,9 +21,19 @@ class Target:
     def may_download_text(self) -> bool:
         return not (self.catalog.headers_only or self.has_spent_allowance())
 
+    def room_for_attachments(self) -> float:
+        """How many bytes may still be downloaded today for their sake."""
+        allowance = self._allowance()
+        if allowance is None:
+            return float("inf")
+        return allowance * _ATTACHMENT_SHARE - self.traffic.last_day()
+
     def has_spent_allowance(self) -> bool:
-        if self.source.server is None:
-            return False
-        megabytes = self.settings.daily_download_mb
-        allowance = self.source.server.daily_allowance() if megabytes is None else megabytes << 20
+        allowance = self._allowance()
         return allowance is not None and self.traffic.last_day() >= allowance
+
+    def _allowance(self) -> int | None:
+        if self.source.server is None:
+            return None
+        megabytes = self.settings.daily_download_mb
+        return self.source.server.daily_allowance() if megabytes is None else megabytes << 20

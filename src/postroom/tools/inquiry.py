@@ -1,6 +1,7 @@
 """A typed query, made ready for each account's catalog."""
 
 import contextlib
+import time
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -11,11 +12,17 @@ from postroom.app.room import Postroom
 from postroom.app.searches import visible_searches
 from postroom.catalog.selection import Selection, ServerHits
 from postroom.catalog.view import View
-from postroom.model.errors import InvalidArgument, LimitExceeded, NotFound, Unsupported
+from postroom.model.errors import (
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    StorageError,
+    Unsupported,
+)
 from postroom.model.folder_names import comparable, is_glob, role_named
 from postroom.model.query import And, Field, In, InAccount, Me, Not, Or, Query, Saved, Term, Text
 from postroom.query.parser import MAX_CHARACTERS, MAX_DEPTH, MAX_TERMS, parse_query
-from postroom.query.tree import body_terms, conjuncts, rewrite, terms
+from postroom.query.tree import body_terms, conjuncts, file_terms, rewrite, terms
 from postroom.state.saved_searches import SavedSearch
 from postroom.sync import coverage
 from postroom.sync.layout import Layout
@@ -26,6 +33,11 @@ from postroom.tools.survey import Survey
 
 _SERVER_PATIENCE = 8.0
 _MOST_SERVER_TERMS = 6
+# A search waits for attachments only if few are left, and only this long after their pass
+# began. A server goes on in the background, and a command does not.
+_FEW_UNOPENED = 500
+_WATCHING_FILE_PATIENCE = 1.0
+_COMMAND_FILE_PATIENCE = 8.0
 # What the parser allows: each pair of parentheses can hold an And, an Or and a Not.
 _DEEPEST = 3 * (MAX_DEPTH + 1)
 
@@ -97,18 +109,23 @@ def owner_addresses(room: Postroom, views: Mapping[Account, View]) -> list[str]:
     return addresses
 
 
+def _accounts_named(query: Query) -> list[str]:
+    return [part.name for part in conjuncts(query) if isinstance(part, InAccount)]
+
+
 class Inquiry:
     def __init__(self, call: Call, text: str, account: str | None) -> None:
-        self.query = parse_query(text)
-        if any(isinstance(term, Saved) for term, _ in terms(self.query)):
-            self.query = expanded(self.query, visible_searches(call.room))
         self._room = call.room
-        named = [part.name for part in conjuncts(self.query) if isinstance(part, InAccount)]
+        self._account = account
+        self.query = self._parse(text)
+        named = _accounts_named(self.query)
         self.survey = Survey(call, account or next(iter(named), None))
 
     @contextlib.contextmanager
     def parts(self) -> Iterator[list[Part]]:
         server_hits = self._ask_servers()
+        if file_terms(self.query):
+            self._await_attachments()
         with self.survey.views() as views:
             self.survey.require_mail(views)
             parts = []
@@ -120,12 +137,42 @@ class Inquiry:
                 self.survey.note_missing_mail(account, view, selection.folders)
                 if body_terms(query):
                     gaps = coverage.missing_text(account.target, view, selection.folders, finished)
+                    gaps += coverage.missing_attachments(account.target, view, query)
                     self.survey.note(account, gaps)
             self._check_folders(views)
             yield parts
 
-    def _resolve(self, views: Mapping[Account, View]) -> dict[Account, Query]:
-        needs_owner = any(isinstance(term, Me) for term, _ in terms(self.query))
+    def reworded(self, text: str, views: Mapping[Account, View]) -> list[Part]:
+        """Another query on the same accounts, answered from the catalogs alone."""
+        query = self._parse(text)
+        if not self._account and _accounts_named(query) != _accounts_named(self.query):
+            raise Unsupported("That query would read other accounts.")
+        queries = self._resolve(views, query)
+        return [Part(a, views[a], Selection(each, views[a].scope)) for a, each in queries.items()]
+
+    def _parse(self, text: str) -> Query:
+        query = parse_query(text)
+        if any(isinstance(term, Saved) for term, _ in terms(query)):
+            return expanded(query, visible_searches(self._room))
+        return query
+
+    def _await_attachments(self) -> None:
+        patience = _WATCHING_FILE_PATIENCE if self._room.is_watching else _COMMAND_FILE_PATIENCE
+        rounds = []
+        for scheduler in (account.scheduler for account in self.survey.accounts):
+            attachments = scheduler.attachments
+            with contextlib.suppress(StorageError):
+                is_quick = attachments.count_waiting(_FEW_UNOPENED) < _FEW_UNOPENED
+                if is_quick and scheduler.is_idle and not scheduler.error:
+                    rounds.append(attachments.running or attachments.request())
+        for awaited in filter(None, rounds):
+            awaited.done.wait(max(0, awaited.requested + patience - time.monotonic()))
+
+    def _resolve(
+        self, views: Mapping[Account, View], other: Query | None = None
+    ) -> dict[Account, Query]:
+        asked = other or self.query
+        needs_owner = any(isinstance(term, Me) for term, _ in terms(asked))
         owner = owner_addresses(self._room, views) if needs_owner else []
 
         def resolved(account: Account, term: Term) -> Query:
@@ -137,9 +184,9 @@ class Inquiry:
 
         queries = {}
         for account, view in views.items():
-            query = rewrite(self.query, partial(resolved, account))
+            query = rewrite(asked, partial(resolved, account))
             [queries[account]], gaps = compared(account, view, [query])
-            self.survey.note(account, gaps)
+            self.survey.note(account, [] if other else gaps)
         return queries
 
     def _check_folders(self, views: Mapping[Account, View]) -> None:

@@ -11,7 +11,7 @@ from postroom.catalog.selection import Selection
 from postroom.catalog.view import View
 from postroom.model.query import Among, And, In, InAccount, Me, Not, Or, Query, Saved, Term, Text
 from postroom.model.rules import Rule
-from postroom.query.tree import rewrite, terms
+from postroom.query.tree import file_terms, rewrite, terms
 from postroom.rules.running import without_text
 from postroom.tools.declaration import Call, Json
 from postroom.tools.hits import show_sampled
@@ -96,7 +96,10 @@ def find_hits(
         return view.newest(Selection(And(parts), view.scope))
 
     def hits(query: Query, seqs: frozenset[int]) -> Hits:
-        if not (lacking := textless & seqs):
+        lacking = textless & seqs
+        if account.catalog.with_attachments and file_terms(query):
+            lacking |= seqs.intersection(view.db.column("SELECT message FROM unopened"))
+        if not lacking:
             return Hits(found(query), (), gaps)
         sure = found(Among(lacking), without_text(query, hopeful=False))
         maybe = found(Among(lacking), without_text(query, hopeful=True))

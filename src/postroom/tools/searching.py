@@ -3,20 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-from postroom.catalog.keys import type_names
-from postroom.catalog.matching import type_name
-from postroom.catalog.records import is_real_attachment
-from postroom.model.message import Attachment
-from postroom.model.query import Field, Query, Text
 from postroom.query.snippets import Snippets
-from postroom.query.tree import body_terms, terms
-from postroom.query.words import words
+from postroom.query.tree import body_terms
 from postroom.tools.arguments import Between
 from postroom.tools.cursors import Cursors, FrozenListing
 from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.file_hits import files_of_hits, matches_of
 from postroom.tools.hits import show_hit
 from postroom.tools.inquiry import Inquiry, Part
-from postroom.tools.results import BUDGET, UNTRUSTED, clipped, sentence, size_of
+from postroom.tools.results import BUDGET, UNTRUSTED, sentence, size_of
 
 # Scoring every match of a common word would take longer than all else together.
 RANKED = 3000
@@ -50,10 +45,15 @@ def search_mail(
 
     Gives `total`, `items` and, if there are more, `next_cursor`. An item has `id`, `date`,
     `from`, `subject`, a `snippet` around the match, `folders`, and where they apply `account`,
-    `unread`, `flagged`, `tags`, `has_attachment` and `encrypted`.
+    `unread`, `flagged`, `tags`, `has_attachment` and `encrypted`. Bare words also search the
+    text of attachments; if a match lies there, `attachment` gives that file's `part` and `name`.
+
+    With no hits, `suggestions` lists close queries that have some, each with its `total`.
 
     `group="thread"` gives one hit for each thread, with the number of its `matches`.
-    `group="attachment"` gives one item for each file, with `part`, `name`, `type` and `size`.
+    `group="attachment"` gives one item for each file, with `part`, `name`, `type` and `size`,
+    and a `problem` if its text could not be indexed. `filename:`, `type:` and words then choose
+    among a message's files.
     `sort="relevance"` ranks each account's newest 3,000 hits, and older ones follow by date.
     """
     inquiry = Inquiry(call, query, account)
@@ -70,12 +70,11 @@ def search_mail(
             more = used < len(rows)
             next_cursor = cursors.make(rows[used - 1][1], rows[used - 1][0]) if more else None
         else:
-            listing = FrozenListing(
-                cursors, cursor, lambda: _all_rows(by_tag, inquiry.query, sort, group)
-            )
+            listing = FrozenListing(cursors, cursor, lambda: _all_rows(by_tag, sort, group))
             total = len(listing.rows)
             items, used = _show(call, by_tag, listing.rows[listing.start :], limit, snippets)
             next_cursor = listing.cursor_after(used)
+        nearby = None if any(counts) or cursor else _suggestions(inquiry, parts, query, group)
     gaps = inquiry.survey.gaps
     if sort == "relevance" and max(counts, default=0) > RANKED:
         gaps.append(f"only the newest {RANKED} hits were ranked, and older ones follow by date")
@@ -83,9 +82,19 @@ def search_mail(
         "total": total,
         "items": items,
         "next_cursor": next_cursor,
+        "suggestions": nearby,
         "incomplete": sentence(gaps),
         "notice": UNTRUSTED if items else None,
     }
+
+
+def _suggestions(inquiry: Inquiry, parts: Sequence[Part], query: str, group: Group) -> list[Json]:
+    from postroom.tools.suggestions import suggestions
+
+    found = suggestions(inquiry, {part.account: part.view for part in parts}, query)
+    # In another group, `total` would count threads or files.
+    name = "total" if group == "message" else "messages"
+    return [{"query": text, name: count} for text, count in found]
 
 
 def _page_by_date(
@@ -102,7 +111,7 @@ def _page_by_date(
     return [*sorted(rows, reverse=sort == "newest")[:limit]]
 
 
-def _all_rows(parts: dict[str, Part], query: Query, sort: Sort, group: Group) -> list[Row]:
+def _all_rows(parts: dict[str, Part], sort: Sort, group: Group) -> list[Row]:
     scores = {
         tag: part.view.scores(part.selection, RANKED) if sort == "relevance" else {}
         for tag, part in parts.items()
@@ -117,9 +126,7 @@ def _all_rows(parts: dict[str, Part], query: Query, sort: Sort, group: Group) ->
             rows += [(seq, tag) for seq in view.newest(selection)]
         elif group == "attachment":
             rows += [
-                (seq, tag, {"part": file.part})
-                for seq, files in view.attachments_of_hits(selection)
-                for file in _files_meant(files, query)
+                (seq, tag, {"part": file.part}) for seq, file in files_of_hits(view, selection)
             ]
         else:
             threads: dict[int, list[Row]] = {}
@@ -127,24 +134,6 @@ def _all_rows(parts: dict[str, Part], query: Query, sort: Sort, group: Group) ->
                 threads.setdefault(thread, []).append((seq, tag))
             rows += [(*min(hits, key=order), {"matches": len(hits)}) for hits in threads.values()]
     return sorted(rows, key=order)
-
-
-def _files_meant(files: Sequence[Attachment], query: Query) -> Sequence[Attachment]:
-    """Of a hit's files, those that the query's `filename:` and `type:` terms describe."""
-    described = False
-    for field in (Field.FILENAME, Field.TYPE):
-        wanted = [t for t, yes in terms(query) if yes and isinstance(t, Text) and t.field == field]
-        matching = [file for file in files if any(_describes(term, file) for term in wanted)]
-        if matching:
-            files, described = matching, True
-    return files if described else [file for file in files if is_real_attachment(file)]
-
-
-def _describes(term: Text, file: Attachment) -> bool:
-    if term.field == Field.TYPE:
-        names = type_names(file.type, file.name)
-        return any(name.startswith(type_name(term.text)) for name in names)
-    return "".join(words(term.text)) in "".join(words(file.name))
 
 
 def _show(
@@ -175,14 +164,19 @@ def _items(
             tag: part.view.summaries([row[0] for row in chunk if row[1] == tag])
             for tag, part in parts.items()
         }
+        matches = {
+            tag: matches_of(part.view, part.selection.query, summaries[tag].values())
+            for tag, part in parts.items()
+        }
         for seq, tag, *extra in chunk:
             message = summaries.get(tag, {}).get(seq)
             if message is None:
                 yield None
                 continue
             item = show_hit(call.room, parts[tag].account, message, snippets) | dict(*extra)
-            for file in message.attachments if "part" in item else ():
-                if file.part == item["part"]:
-                    item |= {"name": clipped(file.name, 255), "type": file.type, "size": file.size}
-                    item["snippet"] = item["has_attachment"] = None
+            if "part" not in item:
+                item |= matches[tag].show_source(message)
+            for file in message.attachments:
+                if file.part == item.get("part"):
+                    item |= matches[tag].show_file(message, file)
             yield item

@@ -90,7 +90,11 @@ def _require_all_text(part: Part) -> None:
             hint=hint,
         )
     pending = [f for f in coverage.unsynced(view, selection.folders) if not f.progress.problem]
-    if pending or view.count_textless(selection.folders):
+    if (
+        pending
+        or view.count_textless(selection.folders)
+        or coverage.missing_attachments(account.target, view, selection.query)
+    ):
         raise Stale(
             f"A change cannot go by words while the text of {account.name} is being fetched.",
             hint=f"Call sync_mail first. Or: {hint}",

@@ -10,7 +10,7 @@ from postroom.catalog.counts import folder_sizes
 from postroom.catalog.view import View
 from postroom.model.errors import StorageError, describe, with_message
 from postroom.sync import coverage
-from postroom.sync.scheduler import Round
+from postroom.sync.rounds import Round
 from postroom.tools.declaration import Call
 from postroom.tools.results import sentence
 

@@ -1,5 +1,6 @@
 """sync_mail."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from threading import Thread
@@ -39,16 +40,16 @@ _INCOMING = And((Not(Or((In("sent"), In("drafts")))),))
 def sync_mail(
     call: Call,
     account: str | None = None,
-    wait_seconds: Annotated[int, Between(0, 600), "Wait this long for new mail."] = 0,
+    wait_seconds: Annotated[int, Between(0, 600), "For new mail."] = 0,
 ) -> Json:
-    """Fetch new mail now (runs mbsync for its accounts) and show what arrived. Other tools keep
-    current by themselves.
+    """Fetch new mail now and show what arrived. Other tools keep current, but run no mbsync.
 
     `total` counts the incoming mail that was indexed since this connection's last sync_mail,
     and `items` shows the newest ten. An account that fails is listed under `failed`, and does
     not stop the others. If no account can be read at all, the call fails. With the Experiment
     add-on, Thunderbird first checks each of its folders for new mail. postroom's own rules then
     run on the new mail, and `rules` gives the `operation` and `changed` of each run.
+    The call also waits until the text of attachments is indexed.
     """
     room = call.room
     if room.has_only_stores and not account:
@@ -65,6 +66,7 @@ def sync_mail(
             if each not in errors and time.monotonic() - asked[each] > _asking_interval(each):
                 errors |= _sync(call, [each])
                 asked[each] = time.monotonic()
+    unindexed = _index_attachments(call, [each for each in accounts if not each.scheduler.error])
     # The owner may have changed the policy during the wait.
     room.refresh()
     if room.config_error:
@@ -84,6 +86,8 @@ def sync_mail(
             arrivals += [(message, each) for message in view.summaries(seqs[:_SHOWN]).values()]
             each.reported_arrival = view.last_arrival()
             missing = coverage.missing_mail(view, None, each.scheduler.error, False)
+            missing += coverage.missing_attachments(each.target, view)
+            missing += [view.scope.discreet(unindexed[each])] if each in unindexed else []
             if error := errors.get(each):
                 errors[each] = with_message(error, view.scope.discreet(error.message))
         if each in errors and not each.scheduler.error:
@@ -172,6 +176,27 @@ def _sync(call: Call, accounts: Sequence[Account]) -> dict[Account, PostroomErro
         if awaited.error:
             errors.setdefault(each, awaited.error)
     return errors
+
+
+def _index_attachments(call: Call, accounts: Sequence[Account]) -> dict[Account, str]:
+    """Gives a clause for each account in which that failed."""
+    failures, rounds = {}, {}
+    for each in accounts:
+        try:
+            if awaited := each.scheduler.attachments.request():
+                rounds[each] = awaited
+        except StorageError as fault:
+            failures[each] = describe(fault)
+    for each, awaited in rounds.items():
+        most = 0
+        while not (awaited.done.wait(_LOOK_SECONDS) or call.cancelled.is_set()):
+            with contextlib.suppress(StorageError):
+                left = each.scheduler.attachments.count_waiting()
+                most = max(most, left)
+                call.report_progress(most - left, most, f"{each.name} (attachments)")
+        if awaited.error:
+            failures[each] = describe(awaited.error)
+    return failures
 
 
 def _has_news(account: Account) -> bool:

@@ -1,0 +1,123 @@
+"""Which of a hit's attachments a query means."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from postroom.catalog import files
+from postroom.catalog.keys import type_names
+from postroom.catalog.matching import type_name
+from postroom.catalog.records import is_real_attachment
+from postroom.catalog.schema import Trait
+from postroom.catalog.selection import Selection
+from postroom.catalog.view import Summary, View
+from postroom.model.message import Attachment
+from postroom.model.query import And, Field, Or, Query, Text
+from postroom.query.snippets import Snippets
+from postroom.query.tree import file_terms
+from postroom.query.words import indexable, phrase, words
+from postroom.tools.declaration import Json
+from postroom.tools.results import clipped
+
+_NAME_LENGTH = 255
+
+
+class FileMatches:
+    """Where the bare words of a query stand in the attachments of some messages."""
+
+    def __init__(self, view: View, query: Query, seqs: Sequence[int]) -> None:
+        self._view = view
+        wanted = [term for term, yes in file_terms(query) if yes and seqs]
+        self._holding = {term: files.holding(view.db, term, seqs) for term in wanted}
+
+    def show_file(self, message: Summary, file: Attachment) -> Json:
+        """The fields that make a hit an item for one file."""
+        found = self._best(message.seq, [*self._holding], file)
+        stored = files.text_of(self._view.db, message.seq, file.part)
+        return {
+            "name": clipped(file.name, _NAME_LENGTH),
+            "type": file.type,
+            "size": file.size,
+            "snippet": found[1] if found else None,
+            "problem": clipped(stored.problem, 200) if stored else None,
+            "has_attachment": None,
+        }
+
+    def show_source(self, message: Summary) -> Json:
+        """For a hit with words that its own text lacks: the file that has them, and a snippet."""
+        filed = [term for term, parts in self._holding.items() if message.seq in parts]
+        own = f"{message.subject}\n{message.text}" if filed else ""
+        found = self._best(message.seq, [t for t in filed if not Snippets([t]).occurs_in(own)])
+        if not found:
+            return {}
+        file, snippet = found
+        source = {"part": file.part, "name": clipped(file.name, _NAME_LENGTH)}
+        return {"snippet": snippet, "attachment": source}
+
+    def _best(
+        self, seq: int, wanted: Sequence[Text], within: Attachment | None = None
+    ) -> tuple[files.FileText, str] | None:
+        met: dict[str, list[Text]] = {}
+        for term in wanted:
+            for part in self._holding[term].get(seq, ()):
+                if within is None or _is_within(part, within):
+                    met.setdefault(part, []).append(term)
+        if not met:
+            return None
+        part = max(met, key=lambda each: len(met[each]))
+        file = files.text_of(self._view.db, seq, part)
+        return (file, Snippets(met[part]).of(file.text)) if file else None
+
+
+def matches_of(view: View, query: Query, messages: Iterable[Summary]) -> FileMatches:
+    return FileMatches(view, query, [m.seq for m in messages if m.traits & Trait.DOCUMENT])
+
+
+def files_of_hits(view: View, selection: Selection) -> Iterator[tuple[int, Attachment]]:
+    hits = view.attachments_of_hits(selection)
+    # A lone file needs no looking into: whatever its message has, it or the mail's text has.
+    several = [seq for seq, attached in hits if len(attached) > 1]
+    query = selection.query
+    wanted = [term for term, yes in file_terms(query) if yes and several and words(term.text)]
+    in_files = {term: files.holding(view.db, term, several) for term in wanted}
+    in_mail = {term: files.with_own(view.db, term, several) for term in wanted}
+
+    def fits(part: Query, seq: int, file: Attachment, is_alone: bool) -> bool | None:
+        """None if only the mail itself decides."""
+        if isinstance(part, And | Or):
+            verdicts = {fits(each, seq, file, is_alone) for each in part.terms}
+            ranked = (False, True, None) if isinstance(part, And) else (True, None, False)
+            return next((verdict for verdict in ranked if verdict in verdicts), None)
+        if not isinstance(part, Text):
+            return None
+        if part.field == Field.TYPE:
+            return _is_of_type(part, file)
+        if part.field == Field.FILENAME:
+            return _is_named(part, file) or (None if is_alone else False)
+        if is_alone or part not in in_files:
+            return None
+        holders = in_files[part].get(seq, ())
+        if _is_named(part, file) or any(_is_within(each, file) for each in holders):
+            return True
+        return None if seq in in_mail[part] else False
+
+    for seq, attached in hits:
+        verdicts = [(file, fits(query, seq, file, len(attached) == 1)) for file in attached]
+        meant = [file for file, verdict in verdicts if verdict] or [
+            file for file, verdict in verdicts if verdict is None and is_real_attachment(file)
+        ]
+        yield from ((seq, file) for file in meant)
+
+
+def _is_of_type(term: Text, file: Attachment) -> bool:
+    wanted, names = type_name(term.text), type_names(file.type, file.name)
+    return any(name.startswith(wanted) for name in names) if term.prefix else wanted in names
+
+
+def _is_named(term: Text, file: Attachment) -> bool:
+    tokens, prefix = phrase(term.text, term.prefix)
+    wanted = " " + " ".join(tokens) + ("" if prefix else " ")
+    return bool(tokens) and wanted in f" {' '.join(words(indexable(file.name)))} "
+
+
+def _is_within(part: str, file: Attachment) -> bool:
+    """An attached message has the text of its own attachments."""
+    return f"{part}.".startswith(f"{file.part}.")
