@@ -1,9 +1,11 @@
 """The journal: what was done at the sources, written before it is done."""
 
+import contextlib
 import json
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -50,14 +52,29 @@ class Operation(NamedTuple):
     undoes: int | None
     depth: int
     closed: bool
+    reasoning: str
 
 
 _ROW = "SELECT serial, operation, status, reversed, details FROM journal"
-_OPERATION = "SELECT serial, id, time, tool, summary, places, undoes, depth, closed FROM operations"
+_OPERATION = (
+    "SELECT serial, id, time, tool, summary, places, undoes, depth, closed, reasoning"
+    " FROM operations"
+)
 _OUTBOX = "SELECT operation FROM outbox"
 _HAD_EFFECT = (
     "EXISTS(SELECT 1 FROM journal WHERE operation = operations.serial AND status != 'failed')"
 )
+_reasoning = ContextVar("reasoning", default="")
+
+
+@contextlib.contextmanager
+def because(reasoning: str) -> Iterator[None]:
+    """Operations that this thread begins meanwhile are recorded with `reasoning`."""
+    token = _reasoning.set(reasoning)
+    try:
+        yield
+    finally:
+        _reasoning.reset(token)
 
 
 def places_of(steps: Iterable[Step]) -> set[tuple[str, str]]:
@@ -79,8 +96,8 @@ def begin(
 ) -> Operation:
     operation_id = "op-" + os.urandom(5).hex()
     db.run(
-        "INSERT INTO operations(id, time, tool, summary, places, undoes, depth)"
-        " VALUES(?, unixepoch(), ?, ?, ?, ?, ?)",
+        "INSERT INTO operations(id, time, tool, summary, places, undoes, depth, reasoning)"
+        " VALUES(?, unixepoch(), ?, ?, ?, ?, ?, ?)",
         (
             operation_id,
             tool,
@@ -88,6 +105,7 @@ def begin(
             json.dumps(sorted(places)),
             undoes and undoes.serial,
             undoes.depth + 1 if undoes else 0,
+            _reasoning.get(),
         ),
     )
     return _operations(db, "id = ?", operation_id)[0]

@@ -18,6 +18,7 @@ from postroom.tools.results import error_result
 from postroom.version import __version__
 
 _NEGATED_TERM = re.compile(r"-(?!h$)[^-]")
+_UNSET = (None, None)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -38,8 +39,14 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     demo = commands.add_parser("demo", help="try postroom on a sample mailbox")
     demo.add_argument("--reset", action="store_true", help="start with a fresh sample")
-    serve = commands.add_parser("serve", help="run the MCP server on standard input and output")
+    serve = commands.add_parser("serve", help="run the MCP server")
     serve.add_argument("--read-only", action="store_true", help="offer only tools that read")
+    serve.add_argument(
+        "--tools", choices=["full", "single"], default="full", help="single offers them all as one"
+    )
+    serve.add_argument("--http", action="store_true", help="instead of standard input and output")
+    serve.add_argument("--host", help="with --http; 127.0.0.1 by default")
+    serve.add_argument("--port", type=int, help="with --http; 8725 by default, 0 for any")
     for name, command in COMMANDS.items():
         tool_commands.add_arguments(commands.add_parser(name, help=command.summary), command)
     outbox = commands.add_parser("outbox", help="review outgoing mail, in a terminal")
@@ -78,6 +85,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help()
         return 0
+    if options.command == "serve" and not options.http and (options.host, options.port) != _UNSET:
+        parser.error("--host and --port need --http")
     try:
         status = _run(options)
         sys.stdout.flush()
@@ -125,6 +134,11 @@ def _run(options: argparse.Namespace) -> int:
 
 def _run_server(room: Postroom, options: argparse.Namespace) -> int:
     room.read_only = getattr(options, "read_only", False)
+    endpoint = None
+    if getattr(options, "http", False):
+        from postroom.server.endpoint import Endpoint
+
+        endpoint = Endpoint(options.host, options.port, room.places.state_dir)
     # Before the SDK's slow import, so that the first call finds the sync under way.
     room.watch()
     if not room.read_only:
@@ -136,6 +150,11 @@ def _run_server(room: Postroom, options: argparse.Namespace) -> int:
         from postroom.cli.web import run_web
 
         return run_web(room, options.port, not options.no_browser)
-    from postroom.server.stdio import serve
+    is_single = options.tools == "single"
+    if endpoint:
+        from postroom.server import http
 
-    return serve(room)
+        return http.serve(room, is_single, endpoint)
+    from postroom.server import stdio
+
+    return stdio.serve(room, is_single)

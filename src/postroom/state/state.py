@@ -50,6 +50,7 @@ _MIGRATIONS = [
         tool TEXT NOT NULL,
         summary TEXT NOT NULL,
         places TEXT NOT NULL,  -- JSON: each account and folder that it concerns
+        reasoning TEXT NOT NULL,  -- the assistant's own, if it gave any
         undoes INTEGER REFERENCES operations,
         depth INTEGER NOT NULL,  -- 1 for an undo, 2 for the undo of an undo, and so on
         closed INTEGER NOT NULL DEFAULT 0  -- an undo of it has run to its end

@@ -31,10 +31,10 @@ _SEARCHES_BUDGET = 8000
 def list_accounts(
     call: Call,
     account: str | None = None,
-    check: Annotated[bool, "Connect, and add what the server reports."] = False,
-    offset: Annotated[int, "next_offset of a cut folder list."] = 0,
+    check: Annotated[bool, "Connect; add server details."] = False,
+    offset: int = 0,
 ) -> Json:
-    """List the accounts, what each can do, and their folders with counts.
+    """List accounts, what each can do, and folders with counts.
 
     An item has `name`, `kind`, `email`, `identities`, `aliases`, `can` and `folders` (`name`,
     `role`, `total`, `unread`, and `problem` if it cannot be synced). An account that cannot be

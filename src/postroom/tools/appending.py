@@ -21,13 +21,13 @@ _LARGEST_MIB = 35
 def append_mail(
     call: Call,
     folder: str,
-    raw: Annotated[str, "A whole RFC 5322 message."],
+    raw: str,
     base64: Annotated[bool, "raw is encoded."] = False,
     read: bool = False,
     flagged: bool = False,
     account: str | None = None,
 ) -> Json:
-    """Put a raw message into a folder. Nothing is sent.
+    """Put a raw RFC 5322 message into a folder.
 
     Gives its `id` and `operation`. It may be 35 MiB, and counts as having arrived at its Date.
     Undoing this moves it to Trash.

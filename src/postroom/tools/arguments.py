@@ -50,10 +50,10 @@ class Parameter:
         if get_origin(self.kind) is Literal:
             schema = {"type": "string", "enum": list(get_args(self.kind))}
         elif self.kind == Items:
-            record = {"type": "object", "properties": {k: {"type": "string"} for k in self.keys}}
-            schema = {"type": "array", "items": {"anyOf": [{"type": "string"}, record]}}
+            either = [{"type": "string"}, {"type": "object"}]
+            schema = {"type": "array", "items": {"anyOf": either}}
         elif self.kind == Pairs:
-            schema = {"type": "object", "additionalProperties": {"type": "string"}}
+            schema = {"type": "object"}
         elif get_origin(self.kind) is list:
             schema = {"type": "array", "items": {"type": "string"}, "maxItems": most}
         else:
@@ -66,10 +66,10 @@ class Parameter:
         if get_origin(self.kind) is Literal:
             return self._choice(value)
         if self.kind == Items:
-            given = [self._item(item) for item in _as_list(_from_json(value))]
+            given = [self._item(item) for item in _as_list(from_json(value))]
             return [item for item in given if not isinstance(item, str) or item.strip()]
         if self.kind == Pairs:
-            return self._pairs(_from_json(value))
+            return self._pairs(from_json(value))
         if get_origin(self.kind) is list:
             items = [self._text(item) for item in _as_list(value)]
             items = [item for item in items if item.strip()]
@@ -137,7 +137,7 @@ class Parameter:
         return InvalidArgument(f"{self.name} must be {expected}, not {given}.")
 
 
-def _from_json(value: Any) -> Any:
+def from_json(value: Any) -> Any:
     """Some clients send objects as their JSON text."""
     if isinstance(value, str) and re.match(r'\s*(?:\[\s*)?\{\s*["}]', value):
         with contextlib.suppress(ValueError):
@@ -167,6 +167,9 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
         description = next((note for note in notes if isinstance(note, str)), "")
         bounds = next((note for note in notes if isinstance(note, Between)), None)
         keys = next((note.names for note in notes if isinstance(note, Keys)), ())
+        if keys and not description:
+            # Far shorter than a schema for each key.
+            description = f"Text or {{{','.join(keys)}}}"
         parameters[declared.name.removesuffix("_")] = Parameter(
             declared.name, kind, declared.default, description, bounds, keys
         )

@@ -15,9 +15,9 @@ from postroom.tools.declaration import Call
 Attachments = Annotated[
     Items | None,
     Keys(("path", "id", "part", "base64", "name", "type")),
-    "Each a path, a mail's id and part, or base64 and name.",
+    "A path, a mail's {id,part} or {base64,name}",
 ]
-HeaderLines = Annotated[Pairs | None, "Extra headers, such as Importance."]
+HeaderLines = Pairs | None
 
 UNENCRYPTED_REPLY = "the original is encrypted, and this reply is not"
 

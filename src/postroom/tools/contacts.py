@@ -58,7 +58,7 @@ def manage_contact(
     note: str = "",
     clear: Annotated[list[str] | None, "Fields to empty."] = None,
 ) -> Json:
-    """Create, update or delete a contact. Omitted fields stay; a given list replaces the old.
+    """Change a contact. Omitted fields stay; a given list replaces the old.
 
     An email, phone or postal address is a text, or an object with a `type` such as home, work
     or cell. One that the card has already keeps its type and label. The first is the preferred.

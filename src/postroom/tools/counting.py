@@ -21,7 +21,7 @@ def count_mail(
     limit: Annotated[int, Between(1, 500)] = 50,
     cursor: str | None = None,
 ) -> Json:
-    """Count the mail that a query finds, exactly; with `by`, also per group.
+    """Count a query's mail exactly; with `by`, per group.
 
     Gives `total` and `unread` messages, and `items` of `key`, `count` and `unread`: the largest
     groups first, or the latest months. `groups` and `next_cursor` appear if there are more.

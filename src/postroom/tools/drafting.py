@@ -16,7 +16,10 @@ from postroom.tools.appending import plan_append
 from postroom.tools.applying import Changing, error_of, raise_if_fruitless, show_report
 from postroom.tools.composing import Attachments, HeaderLines, Writing, compose
 from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.hits import show_address
 from postroom.tools.results import clipped
+
+_MOST_SHOWN = 50
 
 
 @tool(Effect.CHANGE, policy.why_not_writable)
@@ -29,26 +32,30 @@ def save_draft(
     body: str | None = None,
     html: str | None = None,
     attachments: Attachments = None,
-    reply: Annotated[str | None, "A message's id. Sets recipients, subject and quote."] = None,
-    reply_all: Annotated[str | None, "A message's id."] = None,
-    forward: Annotated[str | None, "A message's id."] = None,
-    as_attachment: Annotated[bool, "Forward it as a file."] = False,
-    replace: Annotated[str | None, "A draft's id. What is omitted is kept."] = None,
+    reply: Annotated[str | None, "An id (so are reply_all, forward). Fills to, subject."] = None,
+    reply_all: str | None = None,
+    forward: str | None = None,
+    as_attachment: Annotated[bool, "For forward."] = False,
+    replace: Annotated[
+        str | None, "A draft's id. What is omitted is kept; body replaces the quote too."
+    ] = None,
     headers: HeaderLines = None,
     from_: str | None = None,
     account: str | None = None,
 ) -> Json:
-    """Save a mail in Drafts for the owner. Nothing is sent.
+    """Save a mail in Drafts. Nothing is sent.
 
-    Gives its `id` and `operation`. The signature is added, and a reply or forward quotes the
-    original. `to`, `cc` and `subject` override what a reply would have.
+    Gives its `id` and `operation`, and a reply's `to` and `cc` (50 of each at most). The signature
+    is added, and a reply or forward quotes the original. `to`, `cc` and `subject` override what a
+    reply would have.
 
     `replace` saves a new draft, with a new id, and then moves the old one to Trash. A `body`
     replaces the whole text, so give `reply` again to keep the quote.
 
     An attachment is a path inside `attachment_dirs`, or an object with one of `path`, `id` and
     `base64`, and optionally `name` and `type`. `id` with `part` takes an attachment from another
-    mail, and without it the whole mail. `html` needs the setting `allow_html`.
+    mail, and without it the whole mail. `html` needs the setting `allow_html`. `headers` adds
+    header fields, such as Importance.
     """
     from postroom.compose.building import build
 
@@ -84,6 +91,9 @@ def save_draft(
     report.notes += composed.notes
     shown = show_report(report, "call save_draft again")
     del shown["changed"]
+    if reply or reply_all:  # the caller did not choose these, and would have to read the draft
+        shown["to"] = [show_address(each) for each in letter.to[:_MOST_SHOWN]]
+        shown["cc"] = [show_address(each) for each in letter.cc[:_MOST_SHOWN]]
     return {"id": draft_id, **shown}
 
 

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 from postroom.app.account import Account
 from postroom.catalog.view import Summary
@@ -45,7 +45,7 @@ def export_mail(
     query: str = "",
     format: Literal["mbox", "eml"] = "mbox",
     account: str | None = None,
-    name: Annotated[str | None, "Of the file or folder."] = None,
+    name: str | None = None,
     cursor: str | None = None,
 ) -> Json:
     """Save a search's whole messages in the download folder.

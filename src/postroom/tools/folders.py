@@ -29,14 +29,14 @@ _CATCH_UP_SECONDS = 10.0
 def manage_folder(
     call: Call,
     action: Action,
-    name: Annotated[str, "The folder, with / between levels, or the saved search."],
-    new_name: Annotated[str | None, "For rename: the whole new name."] = None,
-    parent: Annotated[str | None, "For move: the new parent, or / for the top."] = None,
+    name: Annotated[str, "With / between levels."],
+    new_name: Annotated[str | None, "The whole path."] = None,
+    parent: Annotated[str | None, "For move; / is the top."] = None,
     query: Annotated[str | None, "For save_search; used as saved:name."] = None,
     in_thunderbird: Annotated[bool, "For save_search: show it there too."] = False,
     account: str | None = None,
 ) -> Json:
-    """Create, rename, move, delete or subscribe to a folder, or save a search. A deleted folder's
+    """Change a folder or a saved search. A deleted folder's
     mail goes to Trash.
 
     Gives `operation`, and as `id` the name of what was made. The Inbox and folders with a role

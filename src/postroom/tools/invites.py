@@ -22,7 +22,7 @@ def respond_to_invite(
     response: Literal["accept", "tentative", "decline"],
     comment: str = "",
 ) -> Json:
-    """Answer an invitation. Goes through the outbox like send_mail.
+    """Answer an invitation. Reviewed like send_mail.
 
     The reply goes to the organizer, from the address that was invited, and covers what the mail
     is about: a whole event or one occurrence. A cancelled or outdated invitation is refused. A

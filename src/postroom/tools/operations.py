@@ -125,12 +125,12 @@ def list_operations(
     limit: Annotated[int, Between(1, 200)] = 10,
     cursor: str | None = None,
 ) -> Json:
-    """List the changes made through postroom and the outbox, newest first.
+    """List past changes and the outbox, newest first.
 
     An item has `operation`, `time`, `tool`, `summary`, `accounts` and the number `changed`, and
-    where they apply the numbers `undone`, `failed` and `unknown`. An outbox item has `status`,
-    `send_at` and `note` instead. With `operation`, an item is a
-    step: `id`, `step`, `folder`, `to`, the marks `added` and `removed`, `status` and `reason`.
+    where they apply `reasoning` and the numbers `undone`, `failed` and `unknown`. An outbox
+    item has `status`, `send_at` and `note` instead. With `operation`, an item is a step: `id`,
+    `step`, `folder`, `to`, the marks `added` and `removed`, `status` and `reason`.
     """
     changing = Changing(call)
     gaps = _settle(changing)
@@ -159,6 +159,7 @@ def list_operations(
     more = len(shown) < len(serials)
     return {
         **(show_item(call.room, outgoing) if outgoing else {}),
+        "reasoning": chosen and chosen.reasoning,
         "total": total,
         "items": shown,
         "next_cursor": cursors.make("0", serials[len(shown) - 1]) if more else None,
@@ -203,6 +204,7 @@ def _show(db: Transaction, operation: Operation, names: dict[str, str]) -> Json:
         "time": local_time(operation.time),
         "tool": operation.tool,
         "summary": operation.summary,
+        "reasoning": operation.reasoning,
         "accounts": sorted(accounts) if len(names) > 1 else None,
     }
     if item:

@@ -26,7 +26,7 @@ _TAKES: dict[Action, tuple[str, ...]] = {
 
 @tool(Effect.READ, stores=StoreKind.RULES)
 def list_rules(call: Call, account: str | None = None, offset: int = 0) -> Json:
-    """List the rules (filters) that sort new mail, in the order in which they run.
+    """List the rules (filters) that sort new mail, in order.
 
     An item has `name`, `position`, `disabled` if it is, and its actions under the names that
     manage_rule takes. Its condition is `query`, or `condition`, in the store's own words, where no
@@ -44,7 +44,7 @@ def manage_rule(
     call: Call,
     action: Action,
     name: Annotated[str | None, "Or #position. run without one runs all."] = None,
-    query: Annotated[str | None, "The condition, as in search_mail; * is all mail."] = None,
+    query: Annotated[str | None, "As in search_mail; * is all mail."] = None,
     move_to: str | None = None,
     copy_to: list[str] | None = None,
     to_account: str | None = None,
@@ -61,7 +61,7 @@ def manage_rule(
     dry_run: bool = False,
     account: str | None = None,
 ) -> Json:
-    """Change a rule that sorts new mail, or run rules on existing mail. undo reverses either.
+    """Change a rule that sorts new mail, or run rules on existing mail.
 
     create and update give `operation`, the rule's name as `id`, its condition as stored, and as
     `matches` the mail outside Sent, Drafts, Trash and Junk that it would have matched. update

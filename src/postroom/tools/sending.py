@@ -34,20 +34,19 @@ def send_mail(
     body: str | None = None,
     html: str | None = None,
     attachments: Attachments = None,
-    reply: Annotated[str | None, "A message's id. Sets recipients, subject and quote."] = None,
-    reply_all: Annotated[str | None, "A message's id."] = None,
-    forward: Annotated[str | None, "A message's id."] = None,
-    as_attachment: Annotated[bool, "Forward it as a file."] = False,
-    draft: Annotated[str | None, "Send this stored draft."] = None,
+    reply: Annotated[str | None, "An id (so are reply_all, forward). Fills to, subject."] = None,
+    reply_all: str | None = None,
+    forward: str | None = None,
+    as_attachment: Annotated[bool, "For forward."] = False,
+    draft: Annotated[str | None, "A draft's id."] = None,
     replace: Annotated[str | None, "Send this draft with changes."] = None,
     headers: HeaderLines = None,
     from_: str | None = None,
     account: str | None = None,
-    send_at: Annotated[str | None, "ISO time, within a year."] = None,
-    dry_run: Annotated[bool, "Only show the mail."] = False,
+    send_at: Annotated[str | None, "ISO time."] = None,
+    dry_run: bool = False,
 ) -> Json:
-    """Send a mail, reply or forward. Unless the owner opted out, it waits for their review:
-    check `status`, and follow `next`.
+    """Send, reply or forward. It may wait for the owner's review: check `status` and `next`.
 
     Gives `operation` and `status`: `awaiting_review`, `approved` (it goes at `send_at`), `sent`,
     `failed`, `unknown` (it may have gone), `cancelled` or `expired`. `refused` lists recipients

@@ -20,9 +20,9 @@ from postroom.tools.survey import Survey
 
 @tool(Effect.SEND, policy.why_no_way_out)
 def unsubscribe(
-    call: Call, ids: Annotated[list[str], Between(1, 100), "One message for each sender or list."]
+    call: Call, ids: Annotated[list[str], Between(1, 100), "One message per sender."]
 ) -> Json:
-    """Unsubscribe from senders by their List-Unsubscribe header, under one review.
+    """Unsubscribe from senders, under one review.
 
     The result is that of send_mail. It uses RFC 8058's one-click request where that is offered,
     and otherwise mail. Senders that offer neither are listed under `failed`, and requests that

@@ -32,10 +32,10 @@ def update_mail(
     call: Call,
     ids: list[str] | None = None,
     query: Annotated[str | None, "Changes nothing: gives a plan to apply."] = None,
-    plan: Annotated[str | None, "Apply this plan, or go on with it."] = None,
+    plan: Annotated[str | None, "Apply or resume it."] = None,
     move_to: Annotated[str | None, "A folder, or archive, trash, junk, inbox."] = None,
     copy_to: str | None = None,
-    from_folder: Annotated[str | None, "Which copy moves, if there are several."] = None,
+    from_folder: Annotated[str | None, "Which of several copies."] = None,
     read: bool | None = None,
     flagged: bool | None = None,
     answered: bool | None = None,
@@ -211,6 +211,7 @@ def _plan_or_apply(
 def _offer(changing: Changing, draft: Plan, add: Adding, query: str, account: str | None) -> Json:
     since = changing.since()
     subjects = by_query(changing.call, query, account)
+    draft = replace(draft, summary=f"{draft.summary} ({clipped(query, 100)})")
     plan, planned = _plan(changing, draft, add, subjects, since)
     report = Report("", failed=subjects.failed)
     if not planned:

@@ -1,12 +1,9 @@
 """Serving the page, on loopback only."""
 
-import os
-import socket
-
 import uvicorn
 
 from postroom.app.room import Postroom
-from postroom.model.errors import InvalidArgument
+from postroom.system.listening import listen
 from postroom.web.access import HOST, Access
 from postroom.web.guard import Guard
 from postroom.web.routes import build_app
@@ -18,7 +15,8 @@ class WebServer:
     """Listens from the moment that it is made, so its link works before `run` is reached."""
 
     def __init__(self, room: Postroom, port: int | None = None) -> None:
-        self._listener = _listen(port or 0)
+        hint = "Give another --port, or none to have a free one chosen."
+        self._listener = listen(HOST, port or 0, hint)
         self.access = Access(self._listener.getsockname()[1])
         config = uvicorn.Config(
             Guard(build_app(room, self.access), self.access),
@@ -41,14 +39,3 @@ class WebServer:
 
     def stop(self) -> None:
         self._server.should_exit = True
-
-
-def _listen(port: int) -> socket.socket:
-    hint = "Give another --port, or none to have a free one chosen."
-    if not 0 <= port <= 65535:
-        raise InvalidArgument(f"{port} is not a port: they run from 1 to 65535.", hint=hint)
-    try:
-        return socket.create_server((HOST, port))
-    except OSError as fault:
-        cause = os.strerror(fault.errno) if fault.errno else str(fault)
-        raise InvalidArgument(f"Cannot listen on port {port}: {cause}.", hint=hint) from None

@@ -1,0 +1,77 @@
+"""Serving any number of clients over Streamable HTTP."""
+
+import socket
+import sys
+from typing import NoReturn
+
+import anyio
+import uvicorn
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from postroom.app.room import Postroom
+from postroom.server.endpoint import PATH, Endpoint
+from postroom.server.leaving import leave, leave_on_signals
+from postroom.server.mcp_server import build_server
+from postroom.server.notices import MOST_SESSIONS, Notices
+
+MOST_BODY_BYTES = 8 * 1024 * 1024
+_CLOSING_SECONDS = 3
+
+
+def serve(room: Postroom, is_single: bool, endpoint: Endpoint) -> NoReturn:
+    """Until a signal, which uvicorn hands on once the open requests have ended."""
+    notices = Notices(room)
+    sessions = StreamableHTTPSessionManager(
+        build_server(room, is_single, notices),
+        max_request_body_size=MOST_BODY_BYTES,
+        max_sessions=MOST_SESSIONS,
+    )
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        answering: ASGIApp = _refusal(endpoint, scope) or sessions.handle_request
+        await answering(scope, receive, send)
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            notices.end_streams()
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        guarded,
+        access_log=False,
+        log_config=None,
+        # It would report each stream that stopping cuts short as an error.
+        log_level="critical",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=_CLOSING_SECONDS,
+    )
+
+    async def run() -> None:
+        async with sessions.run():
+            await Server(config).serve([endpoint.listener])
+
+    leave_on_signals(room)
+    print(*endpoint.announcement, sep="\n", file=sys.stderr, flush=True)
+    anyio.run(run)
+    leave(room)
+
+
+def _refusal(endpoint: Endpoint, scope: Scope) -> Response | None:
+    """Decided before any of the body is read."""
+    headers = Headers(scope=scope)
+    if not endpoint.admits_host(headers.getlist("host")):
+        return PlainTextResponse("The Host header does not name this server.", 421)
+    if not endpoint.admits_origin(headers.getlist("origin"), headers["host"]):
+        return PlainTextResponse("Web pages may not call this server.", 403)
+    if not endpoint.admits_token(headers.get("authorization", "")):
+        advice = "Send the header Authorization: Bearer TOKEN. postroom serve printed where it is."
+        return PlainTextResponse(advice, 401, {"WWW-Authenticate": 'Bearer realm="postroom"'})
+    if scope["path"].rstrip("/") != PATH:
+        return PlainTextResponse(f"MCP is at {PATH}.", 404)
+    return None

@@ -1,0 +1,97 @@
+"""Accounts, folders and messages as resources. Each is a tool's answer, so under its policy."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from mcp import types
+from mcp.shared.exceptions import MCPError
+
+from postroom.app.room import Postroom
+from postroom.tools.declaration import Call, Json
+from postroom.tools.dispatch import answer
+from postroom.tools.results import compact
+
+ACCOUNTS = "postroom://accounts"
+_MESSAGES = "postroom://messages"
+_JSON = "application/json"
+_CALLERS_FAULTS = ("invalid_argument", "not_found", "ambiguous", "permission_denied")
+_TEMPLATES = (
+    ("list_accounts", "account", ACCOUNTS + "/{account}", "An account's folders, with counts."),
+    ("search_mail", "folder", ACCOUNTS + "/{account}/folders/{folder}", "A folder's newest mail."),
+    ("read_mail", "message", _MESSAGES + "/{id}", "A message, by its id or Message-ID."),
+)
+
+
+class Address(NamedTuple):
+    """What a URI names: the tool that reads it, and what that is asked about."""
+
+    tool: str
+    account: str | None = None
+    folder: str | None = None
+    message: str | None = None
+
+    @property
+    def arguments(self) -> Json:
+        if self.message:
+            return {"ids": [self.message]}
+        if self.folder:
+            escaped = self.folder.replace('"', '\\"')
+            return {"account": self.account, "query": f'in:"{escaped}"'}
+        return {"account": self.account}
+
+
+def address_of(uri: str) -> Address | None:
+    scheme, _, path = uri.partition("://")
+    match [scheme, *map(unquote, path.split("/"))]:
+        case ["postroom", "accounts"]:
+            return Address("list_accounts")
+        case ["postroom", "accounts", account] if account.strip():
+            return Address("list_accounts", account)
+        case ["postroom", "accounts", account, "folders", *levels] if account and any(levels):
+            return Address("search_mail", account, "/".join(levels))
+        case ["postroom", "messages", *pieces] if any(pieces):
+            return Address("read_mail", message="/".join(pieces))
+    return None
+
+
+def require_address(uri: str) -> Address:
+    if address := address_of(uri):
+        return address
+    forms = ", ".join([ACCOUNTS, *(template[2] for template in _TEMPLATES)])
+    message = f"There is no resource {uri[:200]!r}. The forms are: {forms}."
+    raise MCPError(types.INVALID_PARAMS, message)
+
+
+def templates(tool_names: Collection[str]) -> list[types.ResourceTemplate]:
+    return [
+        types.ResourceTemplate(name=name, uri_template=form, description=text, mime_type=_JSON)
+        for tool, name, form, text in _TEMPLATES
+        if tool in tool_names
+    ]
+
+
+def listed(room: Postroom) -> list[types.Resource]:
+    result, is_error = answer(Call(room), "list_accounts", {})
+    if is_error:
+        return []
+    names = {ACCOUNTS: "Accounts"}
+    searchable = {each.name for each in room.accounts if not each.refusal_of("search_mail")}
+    for account in result["items"]:
+        uri = f"{ACCOUNTS}/{quote(account['name'], safe='')}"
+        names[uri] = account["name"]
+        for folder in account.get("folders", ()) if account["name"] in searchable else ():
+            name = folder["name"]
+            names[f"{uri}/folders/{quote(name, safe='')}"] = f"{account['name']}: {name}"
+    return [types.Resource(uri=uri, name=name, mime_type=_JSON) for uri, name in names.items()]
+
+
+def read(room: Postroom, uri: str) -> types.ReadResourceResult:
+    address = require_address(uri)
+    result, is_error = answer(Call(room), address.tool, address.arguments)
+    if is_error:
+        error = result["error"]
+        code = types.INVALID_PARAMS if error["code"] in _CALLERS_FAULTS else types.INTERNAL_ERROR
+        raise MCPError(code, error["message"], error)
+    content = types.TextResourceContents(uri=uri, mime_type=_JSON, text=compact(result))
+    return types.ReadResourceResult(contents=[content])

@@ -1,0 +1,121 @@
+"""The two ways to offer the tools: each by itself, or all as the actions of one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mcp import types
+
+from postroom.app.room import Postroom
+from postroom.changes import journal
+from postroom.model.errors import InvalidArgument, PostroomError
+from postroom.tools.arguments import check_arguments, from_json, parameters_of
+from postroom.tools.declaration import DECLARED, Call, Effect, Json, Tool
+from postroom.tools.dispatch import answer
+from postroom.tools.listing import listed_schema
+from postroom.tools.results import clipped, error_result
+
+SINGLE = "mail"
+_LONGEST_REASONING = 500
+_USAGE = 'Call mail(action="search_mail", input={"query": "..."}). The action manual has the rest.'
+# Enough for the commonest calls to need no look at the manual.
+_COMMON_INPUTS = {
+    "get_briefing": "since",
+    "search_mail": "query,limit,cursor",
+    "count_mail": "query,by",
+    "read_mail": "ids",
+    "read_thread": "id",
+    "read_attachment": "id,part",
+    "update_mail": "ids|query|plan,move_to,read,flagged",
+    "save_draft": "to,subject,body,reply|reply_all|forward",
+    "send_mail": "to,subject,body,reply|reply_all|forward",
+    "list_events": "start,end",
+    "undo": "operation",
+}
+
+
+def full_list(room: Postroom, tools: Sequence[Tool]) -> list[types.Tool]:
+    return [
+        types.Tool(
+            name=tool.name,
+            description=tool.description,
+            input_schema=listed_schema(tool, room),
+            annotations=_annotations([tool]),
+        )
+        for tool in tools
+    ]
+
+
+def single_list(room: Postroom, tools: Sequence[Tool]) -> list[types.Tool]:
+    if not tools:
+        return []
+    properties = {
+        "action": {"type": "string", "enum": [tool.name for tool in tools]},
+        "input": {"type": "object", "description": "The action's arguments."},
+        "reasoning": {"type": "string", "description": "Why. Kept in the journal of changes."},
+    }
+    single = types.Tool(
+        name=SINGLE,
+        description=_description({tool.name: tool for tool in tools}),
+        input_schema={"type": "object", "properties": properties, "required": ["action"]},
+        annotations=_annotations(tools),
+    )
+    return [single]
+
+
+def _description(tools: Mapping[str, Tool]) -> str:
+    text = "The owner's mail, calendar and contacts."
+    if "manual" in tools:
+        text += ' action="manual" with input={"topic":ACTION} gives any action\'s arguments.'
+    if common := [f"{name}{{{keys}}}" for name, keys in _COMMON_INPUTS.items() if name in tools]:
+        text += f" The commonest: {' '.join(common)}."
+    if "search_mail" in tools:
+        text += f" A query: {tools['search_mail'].parameters['query'].description}."
+    if "update_mail" in tools:
+        text += " update_mail with a query changes nothing: it gives a plan to apply."
+    if "send_mail" in tools:
+        text += " Sending may wait for the owner's review: check `status`."
+    return text
+
+
+def _annotations(tools: Sequence[Tool]) -> types.ToolAnnotations:
+    """True of the boldest of them."""
+    read_only, destructive, idempotent, open_world = zip(
+        *(tool.effect.value for tool in tools), strict=True
+    )
+    return types.ToolAnnotations(
+        read_only_hint=all(read_only),
+        destructive_hint=any(destructive),
+        idempotent_hint=all(idempotent),
+        open_world_hint=any(open_world),
+    )
+
+
+def _envelope(call: Call, action: str, input: str = "", reasoning: str = "") -> None:
+    """Declares what the single tool takes."""
+
+
+def answer_single(call: Call, name: str, arguments: Mapping[str, Any]) -> tuple[Json, bool]:
+    """As `answer`, for the single tool."""
+    try:
+        action, given, reasoning = _unwrapped(name, arguments)
+    except PostroomError as error:
+        return error_result(error, _USAGE), True
+    # The rules that a sync runs are not the assistant's doing.
+    is_read = action in DECLARED and DECLARED[action].effect is Effect.READ
+    with journal.because("" if is_read else clipped(reasoning, _LONGEST_REASONING)):
+        return answer(call, action, given)
+
+
+def _unwrapped(name: str, arguments: Mapping[str, Any]) -> tuple[str, Json, str]:
+    if name != SINGLE:
+        raise InvalidArgument(f"There is no tool {name[:60]!r}, only {SINGLE!r}.")
+    try:
+        checked = check_arguments(parameters_of(_envelope), {**arguments, "input": None})
+    except InvalidArgument as error:
+        raise InvalidArgument(error.message, hint=_USAGE) from None
+    given = from_json(arguments.get("input")) or {}
+    if isinstance(given, str) and not given.strip():
+        given = {}
+    if not isinstance(given, dict):
+        raise InvalidArgument("input must be an object of the action's arguments.")
+    return checked["action"].strip(), given, checked.get("reasoning", "").strip()

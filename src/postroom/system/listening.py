@@ -1,0 +1,21 @@
+"""A socket for a server of ours."""
+
+import os
+import socket
+
+from postroom.model.errors import InvalidArgument
+
+
+def listen(host: str, port: int, hint: str) -> socket.socket:
+    """Port 0 is any that is free."""
+    if not 0 <= port <= 65535:
+        raise InvalidArgument(f"{port} is not a port: they run from 1 to 65535.", hint=hint)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError, ValueError) as fault:
+        number = getattr(fault, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else "that is not an address"
+        raise InvalidArgument(
+            f"Cannot listen on port {port} of {host}: {cause}.", hint=hint
+        ) from None
