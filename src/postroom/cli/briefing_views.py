@@ -1,5 +1,8 @@
 """A briefing, laid out for people."""
 
+import re
+import shutil
+import sys
 from collections.abc import Callable
 from datetime import datetime
 
@@ -7,6 +10,8 @@ from postroom.cli.agenda_views import day_of, hours_of
 from postroom.cli.mail_views import name_of
 from postroom.cli.terminal import Cell, print_table, say
 from postroom.tools.declaration import Json
+
+_WIDE = 150  # columns that leave room for a reason beside its subject
 
 
 def _mail_row(item: Json) -> list[Cell]:
@@ -70,12 +75,23 @@ _SECTIONS: dict[str, tuple[str, Callable[[Json], list[Cell]]]] = {
 }
 
 
+def _folded(cells: list[Cell]) -> list[list[Cell]]:
+    """With the last cell under the one before it."""
+    *first, last = cells
+    return [first, [*[Cell("")] * (len(first) - 1), last]] if last.text else [first]
+
+
 def show_briefing(result: Json) -> None:
     names = [name for name in _SECTIONS if name in result]
+    is_narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < _WIDE
     for name in names:
         title, row = _SECTIONS[name]
         say(title if name == names[0] else "\n" + title, "bold")
         rows = [[Cell(item["id"], "dim"), *row(item)] for item in result[name]]
+        if row in (_mail_row, _invite_row) and is_narrow:
+            rows = [line for cells in rows for line in _folded(cells)]
         print_table(rows, shrinkable=range(2, len(rows[0])))
+    if "incomplete" in result:
+        result["incomplete"] = re.sub(r"more='(\w+:\d+)'", r"--more \1", result["incomplete"])
     if not names:
         say("Nothing needs you, and nothing is new.", "dim")

@@ -23,6 +23,8 @@ def run_demo(reset: bool) -> int:
     config_file = prepare(find_places().state_dir / "demo", reset=reset)
     with Postroom(config_file) as room:
         say("A sample mailbox of invented people. Nothing here touches the network.", "dim")
+        say("\n$ postroom briefing", "bold")
+        show(COMMANDS["briefing"], run_tool(Call(room), "get_briefing", {}))
         _step(room, "search", "cafe OR 会議 OR muller")
         hits = _step(room, "search", 'subject:"lease renewal"')
         if hits["items"]:

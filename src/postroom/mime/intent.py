@@ -10,7 +10,8 @@ _UNATTENDED = re.compile(
     r"(^|[-_.+])(no[-_.]?reply|do[-_.]?not[-_.]?reply|dont[-_.]?reply|auto[-_.]?(reply|confirm)"
     r"|ne[-_.]?pas[-_.]?repondre|nicht[-_.]?antworten|keine[-_.]?antwort|no[-_.]?respond(er|as?)"
     r"|nao[-_.]?respond(a|er)|non[-_.]?rispondere|niet[-_.]?beantwoorden"
-    r"|bounces?|notifications?|newsletters?|unsubscribe)\d*([-_.+][^@]*)?@"
+    r"|bounces?|notifications?|newsletters?|unsub(scribe)?)\d*([-_.+][^@]*)?@"
+    r"|-(request|leave|subscribe)@"
     r"|^(alerts?|notify|cron|daemon|nobody|www-data|automated|mailer)@|@no-?reply\."
 )
 _AUTOMATIC = re.compile(

@@ -77,13 +77,16 @@ class MailLists:
         self, listed: set[Mail], shown: Collection[str]
     ) -> tuple[list[list[Mail]], list[Mail]]:
         """What else came: personal mail by conversation, and bulk mail."""
-        personal, bulk = [], []
+        owner, personal = self._evidence.owner, []
+        bulk: list[Mail] = []
         for conversation in self._all:
             if not listed.isdisjoint(conversation):
                 continue
-            mails = []
+            mails: list[Mail] = []
             for mail in conversation:
-                if mail.date < self._since or mail.is_own or not mail.is_kept:
+                if mail.date < self._since or not mail.is_kept:
+                    continue
+                if mail.is_own and not (mail.in_inbox and owner.is_alone_in(mail.recipients)):
                     continue
                 if mail.is_calendar and shown and self._brief(mail).get("id") in shown:
                     continue
@@ -118,6 +121,7 @@ class MailLists:
         is_copied = any(map(self._evidence.owner.has, mail.recipients))
         reasons = (
             ("delivery report", is_bouncer(mail.sender)),
+            ("from your own address", mail.is_own),
             ("calendar mail", mail.is_calendar),
             ("you are only copied", is_copied and not mail.is_to_owner),
             ("not addressed to you", not mail.is_to_owner),

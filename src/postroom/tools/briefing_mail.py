@@ -31,6 +31,7 @@ class Owner:
         for account, view in views.items():
             if not account.addresses:
                 self.addresses.update(self._guessed(survey, account, view))
+        self._certain = frozenset(self.addresses)
         for view in views.values():
             # Mail to the owner that was filed in Sent does not make its sender an alias.
             self.addresses |= {
@@ -43,6 +44,15 @@ class Owner:
         return address in self.addresses or (
             "+" in address and _SUBADDRESS.sub("", address) in self.addresses
         )
+
+    def is_alone_in(self, recipients: list[str]) -> bool:
+        return all(map(self.has, recipients))
+
+    def wrote(self, envelope: Envelope) -> bool:
+        """One redirected mail in Sent must not hide what its author writes to the owner."""
+        if envelope.sender in self._certain:
+            return True
+        return self.has(envelope.sender) and self._certain.isdisjoint(envelope.recipients.split())
 
     def _guessed(self, survey: Survey, account: Account, view: View) -> list[str]:
         senders = Counter(sender for sender, _ in recent.latest_people(view, Role.SENT) if sender)
@@ -110,6 +120,8 @@ def conversations(
         first = threads.setdefault(thread, {}).setdefault(name, mail)
         first.flags |= mail.flags
         first.is_to_owner |= mail.is_to_owner
+        if envelope.list_id and not first.is_to_owner:
+            first.envelope = first.envelope._replace(list_id=envelope.list_id)
     return [sorted(each.values(), key=lambda m: (m.date, m.is_own)) for each in threads.values()]
 
 
@@ -146,7 +158,7 @@ def _read(
     mails = []
     for each in envelopes:
         is_junk, is_draft, is_kept, in_inbox, flags = standing(each.places)
-        is_own = is_draft or (owner.has(each.sender) and not is_junk)
+        is_own = is_draft or (owner.wrote(each) and not is_junk)
         mails.append(
             Mail(account, each, is_own, is_draft, is_kept, in_inbox, each.seq in to_owner, flags)
         )

@@ -12,6 +12,7 @@ from postroom.tools.briefing_evidence import MOST_HISTORY, Evidence
 from postroom.tools.briefing_mail import Conversation, Mail
 
 _CROWD = 5
+_LIST_COMMANDS = ("subscribe", "unsubscribe")
 # Of one conversation, so that a flood in it costs little.
 _MOST_JUDGED = 30
 
@@ -44,14 +45,14 @@ def owners_turn(
     mail = open_mail[-1]
     written = evidence.times_written_to(mail.sender)
     summary = evidence.summary(mail)
-    count = len(open_mail)
+    count, answers = len(open_mail), any(map(evidence.answers_owner, open_mail))
     reasons = [
         (4.0, "flagged", any(each.has(Flag.FLAGGED) for each in open_mail)),
-        (2.0, "answers you", any(map(evidence.answers_owner, open_mail))),
+        (2.0, "answers you", answers),
         (1.5, "asks a question", any(map(evidence.asks, open_mail))),
         (1.0, f"{count} unanswered", count > 1),
         (2 + log2(written or 1), f"you wrote to them {_times(written)}", written > 0),
-        (0.0, "you never wrote to them", not written),
+        (0.0, "you never wrote to them", not (written or answers)),
         (0.5, "to you alone", mail.is_to_owner and len(mail.recipients) == 1),
         (-1.0, f"to {len(mail.recipients)} people", len(mail.recipients) > _CROWD),
         (-0.5, "on a list", bool(mail.envelope.list_id)),
@@ -71,6 +72,7 @@ def _unanswered(conversation: Conversation, evidence: Evidence) -> list[Mail]:
             # A slow clock can date an answer before its question.
             answered = evidence.references(mail)
             found = [each for each in found if each.envelope.message_id not in answered]
+            found += [m for m in _early(conversation, mail, evidence) if _is_for_owner(m, evidence)]
             break
         if mail.has(Flag.ANSWERED) and not mail.is_own:
             break
@@ -79,16 +81,24 @@ def _unanswered(conversation: Conversation, evidence: Evidence) -> list[Mail]:
     return found[::-1]
 
 
+def _early(conversation: Conversation, own: Mail, evidence: Evidence) -> list[Mail]:
+    """The mail dated just before the owner's, if it answers that."""
+    before = conversation[: conversation.index(own)][-1:]
+    return [m for m in before if not m.is_own and own.envelope.message_id in evidence.references(m)]
+
+
 def _is_for_owner(mail: Mail, evidence: Evidence) -> bool:
-    if not (_may_ask(mail, True) and evidence.is_from_person(mail)):
+    if mail.has(Flag.ANSWERED) or not (_may_ask(mail, True) and evidence.is_from_person(mail)):
         return False
     is_public = mail.envelope.list_id or evidence.marks(mail).is_mass_mailed
     return not is_public or evidence.answers_owner(mail)
 
 
 def _is_owners_word(mail: Mail, evidence: Evidence) -> bool:
-    """Neither a draft nor their own vacation notice."""
-    return mail.is_own and not mail.is_draft and not evidence.marks(mail).is_automatic
+    """Not a draft, a note to themselves or their own vacation notice."""
+    if not mail.is_own or mail.is_draft or evidence.owner.is_alone_in(mail.recipients):
+        return False
+    return not evidence.marks(mail).is_automatic
 
 
 def others_turn(conversation: Conversation, evidence: Evidence) -> Turn | None:
@@ -98,16 +108,12 @@ def others_turn(conversation: Conversation, evidence: Evidence) -> Turn | None:
     if mail is None or mail.is_calendar or not mail.is_kept:
         return None
     later = [each for each in _after(conversation, mail) if not each.is_own]
-    if any(evidence.is_from_person(each) for each in later):
+    if any(evidence.is_from_person(each) for each in later + _early(conversation, mail, evidence)):
         return None
     earlier = [m for m in conversation[: conversation.index(mail)] if not m.is_draft][-1:]
-    for each in earlier:
-        if not each.is_own and mail.envelope.message_id in evidence.references(each):
-            if evidence.is_from_person(each):  # an answer from a slow clock
-                return None
     people = evidence.people_written_to(mail)
     asks, summary = evidence.asks(mail), evidence.summary(mail)
-    if not (people and summary):
+    if not (people and summary) or summary.subject.lower() in _LIST_COMMANDS:
         return None
     if not (asks or summary.traits & Trait.TEXTLESS) and _is_answer(
         mail, earlier, people, evidence
@@ -138,4 +144,4 @@ def _after(conversation: Conversation, mail: Mail) -> list[Mail]:
 
 
 def _times(count: int) -> str:
-    return "once" if count == 1 else f"{count}{'+' * (count == MOST_HISTORY)} times"
+    return {1: "once", 2: "twice", MOST_HISTORY: "often"}.get(count, f"{count} times")
