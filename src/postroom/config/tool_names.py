@@ -11,6 +11,7 @@ TOOL_NAMES = (
     "count_mail",
     "read_mail",
     "read_thread",
+    "read_attachment",
     "export_mail",
     "sync_mail",
     "update_mail",

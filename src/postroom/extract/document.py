@@ -19,10 +19,14 @@ class Document(NamedTuple):
     hidden_chars: int = 0
     gaps: tuple[str, ...] = ()
     pages: int = 0
-    # Pages that have a picture and next to no text, counted from 1.
-    scans: tuple[int, ...] = ()
+    # Pages that are only a picture, as (where the text marks it, its number from 1).
+    scans: tuple[tuple[int, int], ...] = ()
     # (type, bytes), of bounded size.
     images: tuple[tuple[str, bytes], ...] = ()
+
+
+def scan_mark(page: int) -> str:
+    return f"[page {page}: shown as an image]"
 
 
 def locked() -> Unsupported:

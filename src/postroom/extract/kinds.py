@@ -95,7 +95,8 @@ def kind_of(name: str, content_type: str, data: bytes, charset: str = "") -> Kin
     # Banks send pages named .xls, and CSV labelled as Excel.
     if _PAGE.match(start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")):
         return Kind.HTML
-    return labelled if labelled in (Kind.PDF, Kind.ZIP, Kind.TNEF) else Kind.TEXT
+    is_text = content_type == "text/plain" or labelled not in (Kind.PDF, Kind.ZIP, Kind.TNEF)
+    return Kind.TEXT if is_text else labelled or Kind.TEXT
 
 
 def wide_codec(start: bytes) -> str:

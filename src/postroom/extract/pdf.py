@@ -8,8 +8,9 @@ from typing import Any
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from postroom.extract.document import Document, damaged, locked
+from postroom.extract.document import Document, damaged, locked, scan_mark
 from postroom.extract.limits import IMAGE_SIDE
+from postroom.mime.invisible import strip_invisible
 
 _TYPE = "application/pdf"
 # A scanner's stamp or a page number is not the page's text.
@@ -18,27 +19,33 @@ _LEAST_PICTURE = 0.3  # of the page's area
 
 
 def read_pdf(data: bytes, most_chars: int, *, marked: bool) -> Document:
-    """With `marked`, each page of several starts with its number."""
+    """With `marked`, a scanned page, and each page of several, starts with its number."""
     texts, scans, gaps = [], [], []
+    position = hidden_chars = 0
     with _opened(data) as pdf:
         count = len(pdf)
         for number in range(1, count + 1):
             try:
                 with contextlib.closing(pdf[number - 1]) as page:
-                    text = _text(page)
-                    if marked and len(text) < _LEAST_TEXT and _is_scan(page, text):
-                        scans.append(number)
+                    text, invisible = strip_invisible(_text(page))
+                    is_scan = marked and len(text) < _LEAST_TEXT and _is_scan(page, text)
             except pdfium.PdfiumError:
                 gaps.append(f"page {number} is corrupt")
                 continue
+            hidden_chars += invisible
+            if is_scan:
+                scans.append((position, number))
+                text = f"{scan_mark(number)}\n{text}".strip()
+            elif text and marked and count > 1:
+                text = f"[page {number}]\n{text}"
             if text:
-                texts.append(f"[page {number}]\n{text}" if marked and count > 1 else text)
-                most_chars -= len(texts[-1])
-            if most_chars < 0:
+                texts.append(text)
+                position += len(text) + 2
+            if position - 2 > most_chars:
                 break
     if len(gaps) == count:
         raise damaged()
-    return Document("\n\n".join(texts), _TYPE, 0, tuple(gaps[:20]), count, tuple(scans))
+    return Document("\n\n".join(texts), _TYPE, hidden_chars, tuple(gaps[:20]), count, tuple(scans))
 
 
 def draw_pdf(data: bytes, numbers: list[int]) -> Document:

@@ -1,22 +1,84 @@
 """From a file to its document. This runs in the worker."""
 
-from postroom.extract.document import Document, File
-from postroom.extract.kinds import Kind, kind_of
-from postroom.mime.charsets import decode
+import contextlib
+
+from postroom.extract import written
+from postroom.extract.document import Document, File, damaged, locked
+from postroom.extract.kinds import Kind, kind_of, may_have_text
+from postroom.extract.limits import MOST_CHARS, MOST_NESTING
+from postroom.extract.members import members_of
+from postroom.mime.invisible import strip_invisible
+from postroom.model.errors import Unsupported
 
 
-def read(file: File, most_chars: int) -> Document:
-    if kind_of(*file) is Kind.PDF:
-        from postroom.extract.pdf import read_pdf
+def read(file: File, most_chars: int, *, marked: bool = True) -> Document:
+    """`marked` adds what helps a reader and would clutter an index, such as page numbers."""
+    document = _document(file, most_chars, marked) if file.data else Document()
+    text, invisible = strip_invisible(document.text)
+    gaps = document.gaps
+    if len(text) > most_chars >= MOST_CHARS:
+        gaps += (f"only its first {most_chars:,} characters are read",)
+    return document._replace(
+        text=text[:most_chars],
+        type=strip_invisible(document.type)[0],
+        hidden_chars=document.hidden_chars + invisible,
+        gaps=gaps,
+    )
 
-        return read_pdf(file.data, most_chars, marked=False)
-    return Document(decode(file.data)[:most_chars] if kind_of(*file) is Kind.TEXT else "")
 
-
-index = read
+def index(file: File, most_chars: int, depth: int = 0) -> Document:
+    """The words of a file and of the files in it."""
+    if kind_of(*file) is Kind.IMAGE:
+        return Document()
+    text = read(file, most_chars, marked=False).text
+    for member in members_of(file) if depth < MOST_NESTING else ():
+        if member.is_listed and len(text) < most_chars:
+            text += f"\n\n{member.facts.name}"
+            if may_have_text(member.facts.name, member.facts.type):
+                with contextlib.suppress(Exception):  # one bad file does not hide the others
+                    text += (
+                        "\n" + index(member.open(), max(most_chars - len(text), 0), depth + 1).text
+                    )
+    return Document(text[:most_chars].strip())
 
 
 def draw(file: File, pages: list[int]) -> Document:
-    from postroom.extract.pdf import draw_pdf
+    if kind_of(*file) is Kind.PDF:
+        from postroom.extract.pdf import draw_pdf
 
-    return draw_pdf(file.data, pages)
+        return draw_pdf(file.data, pages)
+    from postroom.extract.images import draw_frames
+
+    return draw_frames(file.data, pages)
+
+
+def _document(file: File, most_chars: int, marked: bool) -> Document:
+    match kind := kind_of(*file):
+        case Kind.PDF:
+            from postroom.extract.pdf import read_pdf
+
+            return read_pdf(file.data, most_chars, marked=marked)
+        case Kind.ZIP | Kind.COMPOUND:
+            from postroom.extract.office import read_compound, read_zip
+
+            return (read_zip if kind is Kind.ZIP else read_compound)(file, most_chars)
+        case Kind.IMAGE:
+            from postroom.extract.images import read_image
+
+            return read_image(file.data)
+        case Kind.TEXT:
+            # Every page must rest on the same guess at the charset.
+            return written.read_text(file, MOST_CHARS if marked else most_chars)
+        case Kind.HTML:
+            return written.read_html(file, marked)
+        case Kind.MAIL:
+            return written.read_mail(file, marked)
+        case Kind.TNEF:
+            return written.read_winmail(file, marked)
+        case Kind.RTF:
+            if not file.data.startswith(b"{\\rtf"):
+                raise damaged()
+            return written.read_rich_text(file.data, marked)
+        case Kind.ENCRYPTED:
+            raise locked()
+    raise Unsupported("it is a kind of file that has no text, or that is not read")

@@ -47,6 +47,8 @@ class Extractor:
             return Extracted(self._ask("index", file, most_chars).text)
         except PostroomError as error:
             return Extracted("", error.message)
+        except Exception as fault:  # out of memory or of threads
+            return Extracted("", f"it could not be handed to its reader ({type(fault).__name__})")
 
     def read(self, file: File, most_chars: int = limits.MOST_CHARS) -> Document:
         """Raises: Unsupported or LimitExceeded, with a clause that says why."""
@@ -99,6 +101,8 @@ class Extractor:
             ) from None
         finally:
             timer.cancel()
+            if late.is_set():
+                self.close()
 
     def _running(self) -> subprocess.Popen[bytes]:
         if self._process and self._process.poll() is None:

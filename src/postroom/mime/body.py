@@ -24,7 +24,7 @@ _REPORT_TYPES = frozenset(
 )
 READABLE_TYPES = _ENRICHED_TYPES | _REPORT_TYPES | {"text/plain", "text/html", "application/pgp"}
 _DATA_TYPES = CALENDAR_TYPES | {"text/x-amp-html", "text/watch-html", "text/x-watch-html"}
-_META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 _ENRICHED_MARKUP = re.compile(r"<<|<param>[^<]*+</param>|</?[\w-]{1,60}+>", re.IGNORECASE)
 _MAX_PART_BYTES = MAX_TEXT_CHARS * 8  # markup and multi-byte characters shrink
 
@@ -78,7 +78,7 @@ class Renderer:
     def _pieces(self, part: Part) -> list[Piece]:
         if part.type == "text/plain" and not part.name and not part.disposition:
             return [self._leaf(part)]
-        if _is_encrypted(part):
+        if is_encrypted(part):
             self.encrypted = True
             return []
         if not part.children:
@@ -134,7 +134,7 @@ class Renderer:
         label = part.charset
         codec = codec_for(label)
         if not codec and not data.isascii():
-            if part.type == "text/html" and (meta := _META_CHARSET.search(data, 0, 4096)):
+            if part.type == "text/html" and (meta := META_CHARSET.search(data, 0, 4096)):
                 label = meta[1].decode()
             elif codec is None:
                 self._tree.warn("The text's charset is unknown, so it was guessed.")
@@ -186,7 +186,7 @@ def _is_shown(part: Part) -> bool:
     return part.type.startswith("text/") and not is_data
 
 
-def _is_encrypted(part: Part) -> bool:
+def is_encrypted(part: Part) -> bool:
     if part.children:
         # Exchange relabels PGP/MIME as multipart/mixed.
         return part.type == "multipart/encrypted" or any(

@@ -83,6 +83,9 @@ class MailServer(Protocol):
     def search(self, folder: str, epoch: str, text: str, body_only: bool = False) -> list[Entry]:
         """The copies whose headers or body hold `text`, in the server's view, newest first."""
 
+    def part(self, folder: str, epoch: str, locator: str, number: str) -> bytes:
+        """One MIME part with its own headers, or nothing if the server does not give it."""
+
     def wait_for_change(self, timeout: float, stop: threading.Event) -> bool:
         """Wait until the Inbox may have changed (True), or for `timeout` or `stop`."""
 

@@ -8,6 +8,7 @@ from postroom.model.errors import InvalidArgument, PostroomError, as_postroom_er
 from postroom.tools import (
     accounts,
     appending,
+    attachments,
     briefing,
     contacts,
     counting,
@@ -40,6 +41,7 @@ _FAMILIES = (
     counting,
     reading,
     threads,
+    attachments,
     exporting,
     syncing,
     updating,

@@ -46,6 +46,13 @@ class Download:
                 self._headers(group) if extent is Extent.HEADERS else self._bodies(group, extent)
             )
 
+    def part(self, uids: Sequence[int], number: str) -> bytes:
+        part = skeleton.Part(b".".join(b"%d" % int(step) for step in number.split(".")))
+        for answer in self._ask(uids, skeleton.items_needed(part)):
+            if answer.items.get(part.content_item or b""):
+                return skeleton.assemble(part, answer.items) or b""
+        return b""
+
     def _headers(self, uids: Sequence[int]) -> Iterator[Fetched]:
         for answer in self._ask(uids, (_SIZE, _DATE, _HEADER)):
             self._facts = {answer.uid: answer.items}

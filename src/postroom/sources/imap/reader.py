@@ -55,6 +55,10 @@ class ImapReader:
         server_name = self.folder_map(folder).server_names[folder]
         yield from Download(self.pool, server_name, epoch).messages(uids, extent)
 
+    def part(self, folder: str, epoch: str, locator: str, number: str) -> bytes:
+        server_name = self.folder_map(folder).server_names[folder]
+        return Download(self.pool, server_name, epoch).part(responses.uids_of([locator]), number)
+
     def search(self, folder: str, epoch: str, text: str, body_only: bool = False) -> list[Entry]:
         folders = self.folder_map(folder)
 

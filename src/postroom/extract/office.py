@@ -1,0 +1,64 @@
+"""Telling apart the documents that share a container: a zip, or a compound file."""
+
+import io
+from zipfile import ZipFile
+
+from postroom.extract.archive import list_zip, related, require_safe
+from postroom.extract.document import Document, File, damaged, locked
+from postroom.extract.opendocument import read_opendocument
+from postroom.extract.slides import read_slides
+from postroom.extract.word import read_word
+from postroom.model.errors import Unsupported
+
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+_OPENDOCUMENT = "application/vnd.oasis.opendocument."
+_USUAL_MAINS = ("word/document.xml", "ppt/presentation.xml", "xl/workbook.xml")
+
+
+def read_zip(file: File, most_chars: int) -> Document:
+    archive = ZipFile(io.BytesIO(file.data))
+    if (true_type := _declared_type(archive)).startswith(_OPENDOCUMENT):
+        require_safe(archive)
+        manifest = "META-INF/manifest.xml"
+        if manifest in archive.NameToInfo and b"encryption-data" in archive.read(manifest):
+            raise locked()
+        if "spreadsheet" in true_type:
+            return _sheets(file, true_type, most_chars)
+        return read_opendocument(archive, true_type)
+    mains = list(_USUAL_MAINS)
+    if "_rels/.rels" in archive.NameToInfo or not archive.NameToInfo.keys().isdisjoint(mains):
+        require_safe(archive)
+        mains[:0] = [path for _, kind, path in related(archive, "") if kind == "officeDocument"]
+    main = next((path for path in mains if path in archive.NameToInfo), "")
+    if main.startswith("word/"):
+        return read_word(archive, main)
+    if main.startswith("ppt/"):
+        return read_slides(archive, main)
+    return _sheets(file, _XLSX, most_chars) if main.startswith("xl/") else list_zip(archive)
+
+
+def read_compound(file: File, most_chars: int) -> Document:
+    def has(stream: str) -> bool:
+        return stream.encode("utf-16le") in file.data
+
+    if has("EncryptedPackage"):
+        raise locked()
+    is_other = has("WordDocument") or has("PowerPoint Document") or has("__substg1.0_")
+    if (has("Workbook\0") or has("Book\0")) and (not is_other or file.name[-4:].lower() == ".xls"):
+        return _sheets(file, "application/vnd.ms-excel", most_chars)
+    if is_other:
+        raise Unsupported("the old binary Office formats (doc, ppt, msg) are not read")
+    raise damaged()
+
+
+def _declared_type(archive: ZipFile) -> str:
+    info = archive.NameToInfo.get("mimetype")
+    if info is None or info.file_size > 100 or info.flag_bits & 1:
+        return ""
+    return archive.read(info).decode("ascii", "ignore").strip()
+
+
+def _sheets(file: File, true_type: str, most_chars: int) -> Document:
+    from postroom.extract.sheets import read_sheets
+
+    return read_sheets(file.data, true_type, most_chars)

@@ -1,0 +1,81 @@
+"""Files that are written text: plain, HTML, RTF, and the bodies of mail."""
+
+import re
+
+from postroom.extract.document import Document, File
+from postroom.extract.kinds import wide_codec
+from postroom.extract.rtf import read_rtf
+from postroom.extract.tnef import read_tnef
+from postroom.mime.body import META_CHARSET
+from postroom.mime.charsets import codec_for, decode
+
+_XML_CHARSET = re.compile(rb"""<\?xml[^>]{0,100}?encoding=["']([\w-]+)""")
+_SHOWN_HEADERS = ("from", "date", "to", "cc", "subject")
+
+
+def read_text(file: File, most_chars: int) -> Document:
+    data = file.data[: most_chars * 4 + 8]
+    if data[:40].lstrip(b"\xef\xbb\xbf \r\n").upper().startswith(b"BEGIN:V"):
+        data = re.sub(rb"\r?\n[ \t]", b"", data)  # RFC 5545 3.1: a fold may split a character
+    is_cut = len(file.data) > most_chars * 4 + 8
+    text = _decoded(file._replace(data=data), _XML_CHARSET)
+    gaps = ("only the start of the file is read",) if is_cut else ()
+    return Document(text, file.type if file.type.startswith("text/") else "text/plain", gaps=gaps)
+
+
+def read_html(file: File, marked: bool) -> Document:
+    return _visible(_decoded(file, META_CHARSET), marked)._replace(type="text/html")
+
+
+def read_rich_text(data: bytes, marked: bool) -> Document:
+    text, is_html, hidden_chars = read_rtf(data)
+    document = _visible(text, marked) if is_html else Document(text, hidden_chars=hidden_chars)
+    return document._replace(type="application/rtf")
+
+
+def read_mail(file: File, marked: bool) -> Document:
+    from postroom.mime.views import header_text, read_body
+
+    body = read_body(file.data, "markdown" if marked else "index")
+    fields = (line.partition(": ") for line in header_text(file.data).split("\n"))
+    lines = [
+        f"{name}: {value}" if marked else value
+        for name, _, value in fields
+        if name.lower() in _SHOWN_HEADERS
+    ]
+    text = "\n".join([*lines, "", body.text]).strip()
+    return Document(text, "message/rfc822", body.hidden_chars, _clauses(body.warnings))
+
+
+def read_winmail(file: File, marked: bool) -> Document:
+    winmail = read_tnef(file.data)
+    document = Document(winmail.plain.strip())
+    if winmail.html:
+        document = _visible(winmail.html, marked)
+    elif winmail.compressed_rtf:
+        from compressed_rtf import decompress
+
+        try:
+            document = read_rich_text(decompress(winmail.compressed_rtf), marked)
+        except Exception:  # the library raises nothing narrower
+            document = document._replace(gaps=("its formatted body is corrupt",))
+    gaps = (*document.gaps, "it is cut short or corrupt") if winmail.is_cut else document.gaps
+    return document._replace(type="application/ms-tnef", gaps=gaps)
+
+
+def _visible(html: str, marked: bool) -> Document:
+    from postroom.mime.html.convert import convert_html
+
+    text, hidden_chars, warnings = convert_html(html, "markdown" if marked else "index")
+    return Document(text.strip(), "", hidden_chars, _clauses(warnings))
+
+
+def _decoded(file: File, declaration: re.Pattern[bytes]) -> str:
+    label = wide_codec(file.data) or file.charset
+    if not codec_for(label) and (declared := declaration.search(file.data, 0, 4096)):
+        label = declared[1].decode()
+    return decode(file.data, label).removeprefix("\ufeff")
+
+
+def _clauses(sentences: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(each[:1].lower() + each[1:].rstrip(".") for each in sentences)
