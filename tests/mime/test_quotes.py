@@ -197,3 +197,10 @@ def test_signatures_and_footers_are_told_once():
 def test_a_body_too_long_to_compare_keeps_its_end():
     rest = "word\n" * 20_000 + "end"
     assert last(FIRST, f"{WROTE}\n{quote(FIRST)}\n\n{rest}") == rest
+
+
+def test_a_footer_without_a_rule_is_no_answer():
+    footer = "\n\nhttps://example.org/hall"
+    earlier = [FIRST + footer, "Noted." + footer]
+    assert last(*earlier, f"Yes.\n\n> Thanks,\n> Ann{footer}") == "Yes."
+    assert last(*earlier, f"Here it is again:{footer}").endswith(footer)

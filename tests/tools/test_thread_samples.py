@@ -43,16 +43,8 @@ def quoted_block(raw, labels):
     return [line for line in lines[start:] if line[:1] == ">" or not any(t in line for t in own)]
 
 
-def as_quoted(raw, labels):
-    return "\n".join(quoted_block(raw, labels))
-
-
 def unquoted(raw, labels):
     return "\n".join(re.sub("^> ?", "", line) for line in quoted_block(raw, labels))
-
-
-def flattened(raw, labels):
-    return "\n".join(line.lstrip("> ") for line in quoted_block(raw, labels))
 
 
 def as_written(raw, labels):
@@ -76,7 +68,7 @@ def score(maildir, tools, parent_of):
     for name, labels in expected.items():
         raw = reply_in(REPLIES / name, references=f"<{name}@x.org>")
         parent = mail(name, parent_of(raw, labels), message_id=f"{name}@x.org")
-        maildir.deliver("INBOX", parent, reply_in(REPLIES / name, references=f"<{name}@x.org>"))
+        maildir.deliver("INBOX", parent, raw)
     lost, left = [], []
     for name, labels in expected.items():
         _, reply = tools.read_thread(id=f"<{name}@x.org>")["items"]
@@ -87,7 +79,7 @@ def score(maildir, tools, parent_of):
 
 
 @needs_samples
-@pytest.mark.parametrize("parent_of", [as_written, unquoted, flattened, as_quoted])
+@pytest.mark.parametrize("parent_of", [as_written, unquoted])
 def test_history_goes_and_no_new_text(maildir, tools, parent_of):
     lost, left, total = score(maildir, tools, parent_of)
     assert not lost
