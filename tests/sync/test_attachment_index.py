@@ -1,6 +1,7 @@
 """Searching the text of attachments."""
 
 import io
+import json
 import os
 import zipfile
 from pathlib import Path
@@ -8,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from postroom.extract.worker import Extractor
-from postroom.sync import attachment_sync
+from postroom.sync import account_sync, attachment_sync
 from postroom.sync.attachment_sync import AttachmentSync
 from postroom.tools import inquiry
+from tests.support.documents import pdf
 from tests.support.mail import mail
-from tests.support.room import Refused, eventually, opened
+from tests.support.room import Refused, eventually, opened, postroom
 from tests.support.stores import ImapStore
 
 WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
@@ -93,6 +95,33 @@ def test_unfinished_indexing_is_told_only_where_it_matters(maildir, tools, monke
         tools.update_mail(query="-zebra", flagged=True)
     assert "incomplete" not in tools.sync_mail()
     assert tools.subjects("-zebra") == ["Lunch"]
+
+
+def test_the_commands_find_a_word_that_is_only_in_a_pdf(maildir, tools):
+    maildir.deliver("INBOX", mail(attachments=[("bill.pdf", "application/pdf", pdf("Zebra fee"))]))
+    assert postroom("sync").returncode == 0
+    assert "[bill.pdf]" in postroom("search", "zebra").stdout
+    listed = postroom("search", 'type:pdf "zebra fee"', "--group", "attachment", "--json")
+    [item] = json.loads(listed.stdout)["items"]
+    assert item["name"] == "bill.pdf" and "Zebra fee" in item["snippet"]
+
+
+def test_a_rule_waits_for_the_attachments_that_could_decide_it(maildir, tools):
+    tools.manage_rule(action="create", name="A", query="-zebra", flagged=True)
+    maildir.deliver("INBOX", mail("Bill", attachments=[note("a.txt", "zebra")]), mail("Lunch"))
+    tools.manage_rule(action="run", name="A")
+    tools.sync_mail()
+    assert tools.subjects("is:flagged") == ["Lunch"]
+
+
+def test_the_text_goes_with_its_message(maildir, tools, monkeypatch):
+    monkeypatch.setattr(account_sync, "_KEEP_VANISHED_SECONDS", -5)
+    maildir.deliver("INBOX", mail("Bill", attachments=[note("a.txt", "zebra")]))
+    assert tools.subjects("zebra") == ["Bill"]
+    maildir.remove("Bill", "INBOX")
+    tools.sync_mail()
+    with tools.room.accounts[0].view() as view:
+        assert not view.db.rows("SELECT rowid FROM files UNION SELECT rowid FROM file_words")
 
 
 def test_the_background_indexes_attachments_without_a_call(maildir, tools):

@@ -17,6 +17,8 @@ from postroom.catalog.selection import Selection
 from postroom.model.ids import format_id
 from postroom.model.mailbox import Flag
 from postroom.model.message import Address, Attachment
+from postroom.model.query import Text
+from postroom.query.tree import terms
 from postroom.system.database import Transaction
 
 # In the order of the columns of `words`.
@@ -95,9 +97,13 @@ class View:
         return self.db.rows(sql, selection.bindings)
 
     def attachments_of_hits(self, selection: Selection) -> list[tuple[int, tuple[Attachment, ...]]]:
+        """Mail that has only logos or signatures counts if the query's words may name them."""
+        has_words = any(isinstance(term, Text) for term, _ in terms(selection.query))
+        # This spares reading the summary, which is wide, of every hit.
+        wanted = "1" if has_words else f"traits & {Trait.ATTACHMENT.value}"
         rows = self.db.rows(
-            f"SELECT seq, attachments FROM ({selection.sql()}) CROSS JOIN summaries USING(seq)"
-            " WHERE attachments != ''",
+            f"SELECT seq, attachments FROM ({selection.sql()}) CROSS JOIN messages USING(seq)"
+            f" CROSS JOIN summaries USING(seq) WHERE {wanted} AND attachments != ''",
             selection.bindings,
         )
         return [(seq, _attachments(attachments)) for seq, attachments in rows]
