@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from email import message_from_bytes, policy
 
 import pytest
@@ -11,6 +12,7 @@ from tests.support.environment import SAMPLES, needs_samples
 from tests.support.mail import mail
 
 REPLIES = SAMPLES / "replies"
+EARLIER = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 def squeezed(text):
@@ -67,7 +69,7 @@ def score(maildir, tools, parent_of):
     expected = json.loads((REPLIES / "expected.json").read_text(encoding="utf-8"))
     for name, labels in expected.items():
         raw = reply_in(REPLIES / name, references=f"<{name}@x.org>")
-        parent = mail(name, parent_of(raw, labels), message_id=f"{name}@x.org")
+        parent = mail(name, parent_of(raw, labels), message_id=f"{name}@x.org", date=EARLIER)
         maildir.deliver("INBOX", parent, raw)
     lost, left = [], []
     for name, labels in expected.items():
