@@ -22,7 +22,8 @@ _LIKE_AN_ADDRESS = re.compile(r"@\s*[^\s@.]+\.\w")
 _LONGEST_ADDRESS = 254  # RFC 5321 4.5.3.1.3
 _LONGEST_NAME = 300
 _FORM = (
-    'Write ada@example.org, Ada Lovelace <ada@example.org> or "Lovelace, Ada" <ada@example.org>.'
+    'Write ada@example.org, Ada Lovelace <ada@example.org> or "Lovelace, Ada" <ada@example.org>. '
+    "search_contacts finds the address for a name."
 )
 
 

@@ -44,6 +44,7 @@ _NAME_FIELDS: dict[str, Callable[[str], Query]] = {
     "label": Labelled,
     "saved": Saved,
 }
+_NO_WILDCARD = (*_TEXT_FIELDS, "tag", "label")
 _SIZE_FIELDS = ("larger", "smaller", "size")
 FIELDS = (*_TEXT_FIELDS, *_NAME_FIELDS, "is", "has", *DATE_FIELDS, *_SIZE_FIELDS)
 _SYNONYMS = {
@@ -116,6 +117,13 @@ def make_term(value: Value, now: datetime) -> Query:
         raise InvalidArgument(
             f"{value.field}: needs a value." if value.field else "The query has an empty phrase.",
             hint="Put words between the quotation marks, or leave the term out.",
+        )
+    if value.field in _NO_WILDCARD and not (value.quoted or value.text.strip("*")):
+        # It would match nothing, so that a change to -tag:* would reach all mail.
+        raise InvalidArgument(
+            f'{value.field}:* does not mean "any {value.field}".',
+            hint="Name one: count_mail lists senders, lists and tags with `by`. "
+            "is:bulk finds all list mail, and has:attachment all mail with files.",
         )
     if value.field is None or value.field in _TEXT_FIELDS:
         return _text_term(Field(value.field or Field.ANY), value)

@@ -9,7 +9,7 @@ from postroom.query.words import folded, is_unspaced, words
 _WIDTH = 120
 _LEAD = 40
 _LETTER = "0-9a-z"
-_QUOTED_LINE = re.compile(r"^>.*", re.MULTILINE)
+_QUOTED_LINE = re.compile(r"^[ \t]*>.*", re.MULTILINE)
 
 
 class Snippets:
