@@ -89,6 +89,7 @@ def test_no_read_shows_a_word_of_what_is_hidden(tmp_path):
         calls += [("search_mail", {"query": f"saved:{name}"}) for name in ("one", "two")]
         for name in (*ids, "<hidden@x.org>", "<shared@x.org>"):
             calls += [("read_mail", {"ids": name, "format": "raw"}), ("read_thread", {"id": name})]
+            calls += [("read_attachment", {"id": name, "part": "1"})]
         said = []
         for tool, arguments in calls:
             try:
