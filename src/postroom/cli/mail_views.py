@@ -40,8 +40,9 @@ def show_search(result: Json) -> None:
     more = f"; go on with --cursor {result['next_cursor']}" if shown else ""
     say(shown + _plural(result["total"], "hit") + more, "dim")
     for each in result.get("suggestions", ()):
-        count = each.get("total") or each["messages"]
-        say(f"{_plural(count, 'message')} for: {each['query']}", "dim")
+        count = each.get("total") or each.get("messages") or each["at_least"]
+        more = " or more" if "at_least" in each else ""
+        say(f"{_plural(count, 'message')}{more} for: {each['query']}", "dim")
 
 
 def show_count(result: Json) -> None:

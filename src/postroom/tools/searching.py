@@ -89,12 +89,12 @@ def search_mail(
 
 
 def _suggestions(inquiry: Inquiry, parts: Sequence[Part], query: str, group: Group) -> list[Json]:
-    from postroom.tools.suggestions import suggestions
+    from postroom.tools.suggestions import MOST_COUNTED, suggestions
 
     found = suggestions(inquiry, {part.account: part.view for part in parts}, query)
     # In another group, `total` would count threads or files.
     name = "total" if group == "message" else "messages"
-    return [{"query": text, name: count} for text, count in found]
+    return [{"query": text, name if n < MOST_COUNTED else "at_least": n} for text, n in found]
 
 
 def _page_by_date(

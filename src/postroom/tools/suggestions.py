@@ -17,6 +17,7 @@ from postroom.query.fields import Value
 from postroom.query.words import folded, words
 from postroom.tools.inquiry import Inquiry
 
+MOST_COUNTED = 20_000
 _MOST = 4
 _MOST_CLAUSES = 10
 _LONGEST_QUERY = 300
@@ -33,7 +34,10 @@ _ANYWHERE: Clause = (Value("in", "anywhere"),)
 def suggestions(
     inquiry: Inquiry, views: Mapping[Account, View], text: str
 ) -> list[tuple[str, int]]:
-    """Each is counted as the text that is shown, so pasting it gives that many messages."""
+    """Each is counted as the text that is shown, so pasting it gives that many messages.
+
+    A count of MOST_COUNTED or more is only a lower bound.
+    """
     parts = clauses(text)
     if not parts or len(parts) > _MOST_CLAUSES or len(text) > _LONGEST_QUERY:
         return []
@@ -103,7 +107,7 @@ class _Adviser:
                     near.update(near_words(view, field, word))
             yield from (replace(value, text=text[:start] + w + text[end:]) for w in sorted(near))
 
-    def _count(self, query: Sequence[Clause], most: int = -1) -> int | None:
+    def _count(self, query: Sequence[Clause], most: int = MOST_COUNTED) -> int | None:
         """None if it would take too long, or cannot be asked."""
         with contextlib.suppress(TimeoutError, PostroomError), self._limited():
             parts = self._inquiry.reworded(written(query), self._views)
