@@ -31,6 +31,7 @@ def test_no_hits_says_what_would_have_some(maildir, tools):
         "invoice in:archive": {"invoice": 2},
         "invoice after:2026-06-01 -prize": {"invoice -prize": 2},
         "invoice has:attachment": {"invoice": 2},
+        "after:2002-09-10 before:2002-09-01": {"*": 3},
         "zzzzzz": {},
     }.items():
         assert suggested(tools, query) == expected

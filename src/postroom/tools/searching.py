@@ -94,7 +94,9 @@ def _suggestions(inquiry: Inquiry, parts: Sequence[Part], query: str, group: Gro
     found = suggestions(inquiry, {part.account: part.view for part in parts}, query)
     # In another group, `total` would count threads or files.
     name = "total" if group == "message" else "messages"
-    return [{"query": text, name if n < MOST_COUNTED else "at_least": n} for text, n in found]
+    return [
+        {"query": text or "*", name if n < MOST_COUNTED else "at_least": n} for text, n in found
+    ]
 
 
 def _page_by_date(
