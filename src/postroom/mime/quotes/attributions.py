@@ -44,6 +44,8 @@ def is_attribution(texts: list[str]) -> bool:
     has_address, has_time = ADDRESS.search(text), TIME.search(text)
     if is_dated and (has_address or has_time) and len(others) <= 24:
         if not has_verb:
+            if not has_address and re.fullmatch(r"[a-z]{3,}:", others[-1]):
+                return False  # "Meeting 3 Dec 2026 10:00 confirmed:"
             return count <= (3 if has_address and has_time else 2)
         most = 5 if has_address or _OPENER.match(text) else 2
         return sum(len(word) > 3 for word in plain) <= most
@@ -57,6 +59,8 @@ def _is_one_wrapped_line(texts: list[str]) -> bool:
     opens = _OPENER.match(first) and any(map(str.isdigit, first))
     if not (opens or DATE.search(first)) or DATE.search(rest):
         return False
+    if rest[0].isupper() and _OPENER.match(rest):
+        return False  # an attribution of its own, under a reply that gives a date
     if re.search(r"(?:[!?:]|[^\W\d]{4}\.|\d\.)$", first):
         return False
     is_cut = first.endswith((",", "<", "(")) or rest[0] in "<[(>" or rest[0].islower()

@@ -10,7 +10,7 @@ from postroom.mime.quotes.attributions import (
     is_attribution,
     may_end_attribution,
 )
-from postroom.mime.quotes.lines import Line, Words, words_of
+from postroom.mime.quotes.lines import Line, Words, words_in, words_of
 
 _FIELD = re.compile(
     r"[*_]{0,2}[^\W\d_][^\s:：]{0,19}(?: [^\s:：]{1,12}){0,2}\s{0,3}[:：](?!//)[*_]*"
@@ -69,6 +69,26 @@ def _rule_above(lines: list[Line], free: int, start: int) -> int:
 
 
 def _header_block(lines: list[Line], start: int, subject: Words) -> range | None:
+    return _dated_block(lines, start, subject) or _subject_block(lines, start, subject)
+
+
+def _subject_block(lines: list[Line], start: int, subject: Words) -> range | None:
+    """Fields without a full date, from a sender down to the thread's subject."""
+    is_announced = start > 0 and _is_separator(lines[start - 1].text)
+    if not subject or not (is_announced or ADDRESS.search(lines[start].text)):
+        return None
+    for count, line in enumerate(lines[start : start + 6], 1):
+        field = _FIELD.match(line.text)
+        if not field or line.depth != lines[start].depth:
+            break
+        value = words_in(line.text[field.end() :])
+        is_subject = subject in (value, value[1:])  # with or without "Re:"
+        if is_subject and count >= (2 if is_announced else 3):
+            return range(start, start + count)
+    return None
+
+
+def _dated_block(lines: list[Line], start: int, subject: Words) -> range | None:
     """Lines of "Label: value" that give a sender and a date, whatever the labels are."""
     if not _opens_block(lines[start : start + 2]):
         return None
