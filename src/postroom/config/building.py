@@ -5,7 +5,14 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from postroom.config.kinds import Spot
-from postroom.config.settings import AccountSettings, Endpoint, Login, Settings, StoreSettings
+from postroom.config.settings import (
+    AccountSettings,
+    Endpoint,
+    Login,
+    OAuth,
+    Settings,
+    StoreSettings,
+)
 from postroom.config.tables import Values
 
 
@@ -31,6 +38,33 @@ def build_smtp(values: Values, spot: Spot) -> Values:
     return {"smtp": endpoint, "smtp_login": login, "smtp_needs_login": needs_login}
 
 
+def build_oauth(values: Values, spot: Spot) -> OAuth:
+    for key in ("authorization_url", "token_url", "device_url"):
+        if key in values and not _is_private_url(values[key]):
+            raise spot.under(key).error("must be an https URL without a login, or on this machine")
+    oauth = OAuth(**values)
+    if not oauth.client_id and (oauth.refresh_token or oauth.msal_cache):
+        raise spot.under("client_id").error("is missing", "Name the app that got the token.")
+    if not (oauth.client_id or oauth.access_token or oauth.access_token_command):
+        raise spot.error("needs client_id, access_token or access_token_command")
+    if oauth.refresh_token and oauth.msal_cache:
+        raise spot.error("has both refresh_token and msal_cache", "Remove one of them.")
+    if oauth.access_token_command and (oauth.refresh_token or oauth.msal_cache):
+        raise spot.error("has both access_token_command and a refresh token", "Remove one.")
+    return oauth
+
+
+def _is_private_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        host, _ = url.hostname, url.port
+    except ValueError:
+        return False
+    if not host or url.username is not None:
+        return False
+    return url.scheme == "https" or (url.scheme == "http" and _is_loopback(host))
+
+
 def build_account(values: Values, spot: Spot) -> AccountSettings:
     """The name is left for `build_settings` to fill in."""
     if "imap" in values and "path" in values:
@@ -41,6 +75,8 @@ def build_account(values: Values, spot: Spot) -> AccountSettings:
         raise spot.error("has both read_only and allow_purge", "Remove one of them.")
     values.update(values.pop("smtp", {}))
     login = _pop_login(values)
+    if login and login.oauth and (login.password or login.password_command):
+        raise spot.error("has both oauth and a password", "Remove one of them.")
     if login or "imap" in values or "smtp" in values:
         login = login or Login("")
         values["login"] = replace(login, user=login.user or values.get("email", ""))
@@ -84,7 +120,8 @@ def _pop_login(values: Values) -> Login | None:
     user = values.pop("user", "")
     password = values.pop("password", None) or None
     command = values.pop("password_command", None) or None
-    return Login(user, password, command) if user or password or command else None
+    oauth = values.pop("oauth", None)
+    return Login(user, password, command, oauth) if user or password or command or oauth else None
 
 
 def _check_names_differ(accounts: tuple[AccountSettings, ...], spot: Spot) -> None:

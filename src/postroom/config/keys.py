@@ -8,6 +8,7 @@ from functools import partial
 from postroom.config.building import (
     build_account,
     build_endpoint,
+    build_oauth,
     build_settings,
     build_smtp,
     build_store,
@@ -71,6 +72,22 @@ _SMTP = Table("`smtp`", (
     Key("password_command", Command(), "Prints that password on its first line."),
 ), build_smtp)
 
+_OAUTH = Table("`oauth`", (
+    Key("client_id", NAME, "The id of the app that you registered with the provider."),
+    Key("client_secret", SECRET, "Its secret, if it has one."),
+    Key("tenant", String(pattern=r"^\s*\w[\w.-]*\s*$", expected="a tenant's id or domain"),
+        "For an app that only your Microsoft organisation may use: the tenant's id or domain."),
+    Key("authorization_url", URL, "Where the browser signs in. By default the provider's."),
+    Key("token_url", URL, "Where tokens are issued. By default the provider's."),
+    Key("device_url", URL, "Where device codes are issued. By default the provider's."),
+    Key("scopes", ListOf(NAME), "The access to ask for. By default the provider's."),
+    Key("ca_file", PATH, "A PEM file of certificates to trust at those URLs."),
+    Key("refresh_token", SECRET, "A refresh token that you have, best as `${VARIABLE}`."),
+    Key("msal_cache", PATH, "An MSAL token cache to take the refresh token from."),
+    Key("access_token", SECRET, "An access token that you renew yourself."),
+    Key("access_token_command", Command(), "Prints such a token on its first line."),
+), build_oauth)
+
 _IDENTITY_EMAIL = Key("email", ADDRESS, "The address.", required=True)
 _IDENTITY = Table("`identities`", (
     _IDENTITY_EMAIL,
@@ -101,6 +118,7 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("password", SECRET, "The password, best as `${VARIABLE}`."),
     Key("password_command", Command(),
         "Prints the password on its first line. Text goes to the shell; a list is run as it is."),
+    Key("oauth", _OAUTH, "Signs in with OAuth instead of a password."),
     Key("folders", _FOLDERS, "Folder names by role, where detection gets them wrong."),
     Key("exclude_folders", ListOf(NAME), "Folders to leave out: names, roles or globs."),
     Key("cache", Choice("text", "headers"), "How much of each message is cached.", "text"),

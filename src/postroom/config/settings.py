@@ -23,14 +23,34 @@ class Endpoint:
 
 
 @dataclass(frozen=True)
+class OAuth:
+    """URLs and scopes that are left empty come from the provider's preset."""
+
+    client_id: str = ""
+    tenant: str = ""
+    authorization_url: str = ""
+    token_url: str = ""
+    device_url: str = ""
+    scopes: tuple[str, ...] = ()
+    ca_file: Path | None = None
+    msal_cache: Path | None = None
+    # As written: `${VARIABLE}` is looked up when the secret is needed.
+    client_secret: str = field(default="", repr=False)
+    refresh_token: str = field(default="", repr=False)
+    access_token: str = field(default="", repr=False)
+    access_token_command: str | tuple[str, ...] = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
 class Login:
-    """With neither a password nor a command, the keyring is asked."""
+    """With no password, command or OAuth, the keyring is asked."""
 
     user: str
     # As written: `${VARIABLE}` is looked up when the password is needed.
     password: str | None = field(default=None, repr=False)
     # A string goes to the shell; a list is run as it is.
     password_command: str | tuple[str, ...] | None = field(default=None, repr=False)
+    oauth: OAuth | None = None
 
 
 @dataclass(frozen=True)
