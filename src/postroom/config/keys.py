@@ -14,6 +14,8 @@ from postroom.config.building import (
     build_store,
 )
 from postroom.config.kinds import Boolean, Choice, Command, FilePath, ListOf, Number, String
+from postroom.config.presets import with_preset
+from postroom.config.providers import PROVIDERS
 from postroom.config.recipients import Entry
 from postroom.config.settings import Identity
 from postroom.config.tables import Key, Named, Table
@@ -111,6 +113,11 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("display_name", LINE, "The name shown beside `email` in mail that you send."),
     Key("signature", TEXT, "The signature of mail sent from `email`."),
     Key("path", PATH, "Mail on disk: anything that `--mail` opens."),
+    Key("provider", Choice(*PROVIDERS),
+        "Fills in `imap`, `smtp`, calendars and address books. Keys that you write win."),
+    Key("dav", BOOLEAN,
+        "Uses the calendars and address books of `provider`. "
+        "By default true unless `imap` leads to another host."),
     Key("imap", _IMAP, "The server to read mail from."),
     Key("smtp", _SMTP, "The server to send mail through."),
     Key("sieve", _SIEVE, "The server that keeps the rules of an `imap` account."),
@@ -160,7 +167,7 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
         "Folders that no tool sees, with their subfolders: names, roles or globs."),
     Key("disabled_tools", ListOf(DisabledTool()), "Tools that may not use the account."),
     Key("allowed_tools", ListOf(TOOL_NAME), "If set, the only tools that may use the account."),
-), build_account, notes_written=True)
+), build_account, notes_written=True, complete=with_preset)
 
 _STORE = Table("`[calendars.NAME]` and `[address_books.NAME]`", (
     Key("path", PATH, "An .ics or .vcf file, or a vdir folder."),

@@ -60,6 +60,8 @@ class AccountSettings:
     aliases: tuple[str, ...] = ()  # other names for the account
     identities: tuple[Identity, ...] = ()  # the owner's other addresses
     path: Path | None = None
+    provider: str = ""  # a key of PROVIDERS
+    dav: bool = False  # whether the provider's calendars and address books are used
     imap: Endpoint | None = None
     smtp: Endpoint | None = None
     sieve: Endpoint | None = None
