@@ -17,13 +17,14 @@ from postroom.config.places import find_places
 from postroom.config.policy import without_policy
 from postroom.config.settings import AccountSettings, Places
 from postroom.model.account import Source
-from postroom.model.errors import Ambiguous, ConfigError, NotFound, PermissionDenied
+from postroom.model.errors import Ambiguous, ConfigError, NotFound, PermissionDenied, PostroomError
 from postroom.model.folder_names import comparable
 from postroom.state.state import open_state
 from postroom.system.processes import end_running_commands
 
 OWNER_ONLY = "Only the owner can change that, in postroom's configuration."
 _CLOSING_SECONDS = 1.0
+_CONFIG_SECONDS = 1.0
 _FINISHING_SECONDS = 10.0
 
 
@@ -90,6 +91,7 @@ class Postroom:
             *(self.places.config_file, self.places.state_dir, self.places.cache_dir),
             *self._mail_paths,
             *(each.path for each in settings.accounts if each.path),
+            *filter(None, (each.login and each.login.password_file for each in settings.accounts)),
             *profiles_of(everyone),
         ]
         self._config_bytes = data
@@ -165,9 +167,21 @@ class Postroom:
 
     def watch(self) -> None:
         """Sync in the background from now on."""
+        if not self.is_watching:
+            threading.Thread(target=self._follow_config, daemon=True).start()
         self.is_watching = True
         for account in self.accounts:
             account.scheduler.watch()
+
+    def _follow_config(self) -> None:
+        """So that an idle server lets go of an account that was removed."""
+        seen = self._config_bytes
+        while not self.closing.wait(_CONFIG_SECONDS):
+            with contextlib.suppress(PostroomError, OSError):
+                data = read_config(self.places.config_file, required=False)
+                if data != seen:
+                    seen = data
+                    self.refresh()
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:

@@ -75,7 +75,7 @@ def build_account(values: Values, spot: Spot) -> AccountSettings:
         raise spot.error("has both read_only and allow_purge", "Remove one of them.")
     values.update(values.pop("smtp", {}))
     login = _pop_login(values)
-    if login and login.oauth and (login.password or login.password_command):
+    if login and login.oauth and (login.password or login.password_command or login.password_file):
         raise spot.error("has both oauth and a password", "Remove one of them.")
     if login or "imap" in values or "smtp" in values:
         login = login or Login("")
@@ -121,7 +121,8 @@ def _pop_login(values: Values) -> Login | None:
     password = values.pop("password", None) or None
     command = values.pop("password_command", None) or None
     oauth = values.pop("oauth", None)
-    return Login(user, password, command, oauth) if user or password or command or oauth else None
+    login = Login(user, password, command, oauth, values.pop("password_file", None))
+    return None if login == Login("") else login
 
 
 def _check_names_differ(accounts: tuple[AccountSettings, ...], spot: Spot) -> None:

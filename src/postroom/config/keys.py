@@ -125,6 +125,7 @@ _ACCOUNT = Table("`[accounts.NAME]`", (
     Key("password", SECRET, "The password, best as `${VARIABLE}`."),
     Key("password_command", Command(),
         "Prints the password on its first line. Text goes to the shell; a list is run as it is."),
+    Key("password_file", PATH, "Holds the password on its first line."),
     Key("oauth", _OAUTH, "Signs in with OAuth instead of a password."),
     Key("folders", _FOLDERS, "Folder names by role, where detection gets them wrong."),
     Key("exclude_folders", ListOf(NAME), "Folders to leave out: names, roles or globs."),

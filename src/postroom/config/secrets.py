@@ -1,10 +1,12 @@
 """Finding a password at the moment it is needed."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from postroom.config.settings import Login
 from postroom.config.variables import UnsetVariable, expand_variables
@@ -21,7 +23,7 @@ class _NoPassword(Exception):
 
 
 def find_password(login: Login, account: str) -> str:
-    """From `password`, then `password_command`; with neither set, from the keyring.
+    """From `password`, `password_command` or `password_file`; with none set, from the keyring.
 
     Raises:
         AuthFailed: says what was tried.
@@ -38,6 +40,8 @@ def find_password(login: Login, account: str) -> str:
     try:
         if login.password_command:
             return _from_command(login.password_command)
+        if login.password_file:
+            return _from_file(login.password_file)
         if not login.password:
             return _from_keyring([name for name in dict.fromkeys((login.user, account)) if name])
     except (_NoPassword, UnsetVariable) as failure:
@@ -85,6 +89,20 @@ def _from_command(command: str | tuple[str, ...]) -> str:
     if not password:
         raise _NoPassword("password_command printed nothing on its first line")
     return password
+
+
+def _from_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(65_536)
+        text = data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise _NoPassword(f"{path} cannot be read ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise _NoPassword(f"{path} holds something other than UTF-8") from None
+    if password := text.partition("\n")[0].partition("\r")[0]:
+        return password
+    raise _NoPassword(f"{path} has nothing on its first line")
 
 
 def _from_keyring(names: list[str]) -> str:

@@ -51,6 +51,7 @@ class Login:
     # A string goes to the shell; a list is run as it is.
     password_command: str | tuple[str, ...] | None = field(default=None, repr=False)
     oauth: OAuth | None = None
+    password_file: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,14 @@ class Database:
     def writing(self) -> contextlib.AbstractContextManager[Transaction]:
         return self._transaction("BEGIN IMMEDIATE")
 
+    def compact(self) -> None:
+        """Leave no trace of deleted rows in the file or its log."""
+        try:
+            with contextlib.closing(self._connect()) as connection:
+                connection.execute("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        except _STORAGE_FAULTS as fault:
+            raise StorageError(f"{self.path} cannot be used: {fault}.") from fault
+
     def close(self) -> None:
         idle, self._idle = self._idle, []
         for connection in idle:
