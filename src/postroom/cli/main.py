@@ -11,6 +11,7 @@ from pathlib import Path
 from postroom.app.courier import deliver_in_background
 from postroom.app.room import Postroom
 from postroom.cli import tool_commands
+from postroom.cli.install.clients import CLIENTS
 from postroom.cli.terminal import print_json
 from postroom.cli.tool_commands import COMMANDS
 from postroom.model.errors import PostroomError, as_postroom_error
@@ -62,6 +63,14 @@ def build_parser() -> argparse.ArgumentParser:
     thunderbird.add_argument(
         "--to", metavar="FOLDER", type=_path, help="by default, ~/postroom-addons"
     )
+    install = commands.add_parser("install", help="add postroom to an MCP client")
+    install.add_argument("client", choices=list(CLIENTS))
+    install.add_argument("--print", action="store_true", help="only print the entry")
+    install.add_argument("--to", metavar="FILE", type=_path, help="edit this file instead")
+    install.add_argument("--read-only", action="store_true", help="as for serve")
+    install.add_argument("--tools", choices=["full", "single"], default="full", help="as for serve")
+    completion = commands.add_parser("completion", help="print a shell's completion script")
+    completion.add_argument("shell", choices=["bash", "zsh", "fish"])
     call = commands.add_parser("call", help="call any tool and print its JSON result")
     call.add_argument("tool")
     call.add_argument("arguments", nargs="?", default="", help="JSON, or - for standard input")
@@ -108,6 +117,15 @@ def _run(options: argparse.Namespace) -> int:
         from postroom.cli.demo import run_demo
 
         return run_demo(options.reset)
+    if options.command == "install":
+        from postroom.cli.install import command
+
+        return command.run_install(options)
+    if options.command == "completion":
+        from postroom.cli.completion import completion_script
+
+        sys.stdout.buffer.write(completion_script(build_parser(), options.shell).encode())
+        return 0
     with Postroom(options.config, options.mail) as room:
         if options.command in ("serve", "web"):
             return _run_server(room, options)

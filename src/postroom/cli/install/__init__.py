@@ -1,0 +1,1 @@
+"""postroom install: adding the server to an MCP client's configuration."""

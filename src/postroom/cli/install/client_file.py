@@ -1,0 +1,156 @@
+"""A client's configuration file, of which only postroom's entry may change."""
+
+import contextlib
+import copy
+import itertools
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from postroom.cli.install import json_text, toml_text
+from postroom.cli.install.clients import Client
+from postroom.model.errors import ConfigError, Stale, describe
+
+NAME = "postroom"
+_BY_HAND = "Nothing was changed. Mend the file, or add what --print shows by hand."
+_MARK = "\ufeff"
+
+
+def snippet(client: Client, entry: dict[str, Any]) -> str:
+    """A whole file that holds only this entry."""
+    syntax = toml_text if client.syntax == "toml" else json_text
+    return syntax.put("", [client.servers_key], {NAME: entry}, "\n")
+
+
+class ClientFile:
+    def __init__(self, client: Client, path: Path) -> None:
+        """Raises: ConfigError, for a file that cannot be read or understood."""
+        self.path = path
+        self._key = client.servers_key
+        self._syntax = toml_text if client.syntax == "toml" else json_text
+        try:
+            self._data = self._read()
+            self._encoding = _encoding_of(self._data or b"")
+            whole = (self._data or b"").decode(self._encoding)
+            self.text = whole.removeprefix(_MARK)
+            self._mark = whole[: len(whole) - len(self.text)]
+            self._content = self._syntax.parse(self.text)
+        except OSError as fault:
+            raise self._refusal(f"cannot be read: {fault.strerror}") from None
+        except UnicodeError:
+            raise self._refusal(f"is not valid {self._encoding.upper()}") from None
+        except (ValueError, RecursionError) as fault:
+            raise self._refusal(f"is not valid {client.syntax.upper()}: {fault}") from None
+        inner = self._content
+        for name, key in (("its top level", self._key), (self._key, NAME), (NAME, "env")):
+            inner = self._table(name, inner).get(key, {})
+        self._table("env", inner)
+        self.entry: dict[str, Any] = self._content.get(self._key, {}).get(NAME, {})
+
+    def save(self, entry: dict[str, Any]) -> Path | None:
+        """Returns the backup, if there was a file.
+
+        Raises:
+            ConfigError: the file is as it was.
+            Stale: another program has written it meanwhile.
+        """
+        data = self._edited(entry)
+        target = Path(os.path.realpath(self.path))
+        try:
+            if self._data is not None and not _is_writable(target):
+                raise self._refusal("is read-only")
+            if self._read() != self._data:
+                raise Stale(f"{self.path} has just changed.", hint="Quit the client, and retry.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            backup = None if self._data is None else _back_up(self.path, self._data)
+            _write(target, data)
+        except OSError as fault:
+            raise ConfigError(f"{self.path}: cannot be written: {describe(fault)}.") from None
+        return backup
+
+    def _edited(self, entry: dict[str, Any]) -> bytes:
+        wanted = copy.deepcopy(self._content)
+        wanted.setdefault(self._key, {})[NAME] = entry
+        newline = "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
+        text = self.text
+        with contextlib.suppress(ValueError):
+            for path, value in _differences(self._content, wanted, []):
+                text = self._syntax.put(text, path, value, newline)
+            if not any(_differences(self._syntax.parse(text), wanted, [])):
+                return (self._mark + text).encode(self._encoding)
+        raise self._refusal("cannot be edited without changing something else")
+
+    def _read(self) -> bytes | None:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def _table(self, name: str, value: object) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise self._refusal(f"{name} should hold names and values")
+        return value
+
+    def _refusal(self, cause: str) -> ConfigError:
+        return ConfigError(f"{self.path}: {cause}.", hint=_BY_HAND)
+
+
+def _differences(old: Any, new: Any, path: list[str]) -> Iterator[tuple[list[str], Any]]:
+    """The smallest edits that turn one into the other. None is a removal."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in new | old:
+            yield from _differences(old.get(key), new.get(key), [*path, key])
+    elif repr(old) != repr(new):  # NaN does not equal itself
+        yield path, new
+
+
+def _encoding_of(data: bytes) -> str:
+    """One that neither drops nor adds a byte order mark."""
+    found = json.detect_encoding(data).removesuffix("-sig")
+    if found in ("utf-16", "utf-32"):
+        return found + ("-le" if data.startswith(b"\xff\xfe") else "-be")
+    return found
+
+
+def _is_writable(path: Path) -> bool:
+    return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)
+
+
+def _back_up(path: Path, data: bytes) -> Path:
+    """Private, since such files hold other servers' keys; and never over an earlier one."""
+    names = (f"{path.name}.{number}.bak" for number in itertools.count(1))
+    backup = next(each for each in map(path.with_name, names) if not os.path.lexists(each))
+    with open(backup, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    return backup
+
+
+def _write(target: Path, data: bytes) -> None:
+    before = target.stat() if target.exists() else None
+    if before and before.st_nlink > 1:
+        # A rename would part it from its other names.
+        with target.open("r+b") as linked:
+            linked.write(data)
+            linked.truncate()
+        return
+    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f"{target.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if before:
+            if sys.platform != "win32":
+                with contextlib.suppress(PermissionError):
+                    os.chown(draft, before.st_uid, before.st_gid)
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
