@@ -10,6 +10,7 @@ from postroom.cli.terminal import Cell, print_table, say
 from postroom.cli.tool_commands import COMMANDS, show
 from postroom.config.places import find_places
 from postroom.demo.home import prepare
+from postroom.system.processes import command_line
 from postroom.tools.declaration import Call, Json
 from postroom.tools.dispatch import run_tool
 
@@ -36,12 +37,12 @@ def run_demo(reset: bool) -> int:
     command = [sys.executable, "-Pm", "postroom", "--config", str(config_file)]
     server = {"command": command[0], "args": [*command[1:], "serve"]}
     say("\nReview that reply, in a browser or here, and try more:", "bold")
-    say(f"  {shlex.join(command)} web")
-    say(f"  {shlex.join(command)} outbox")
-    say(f"  {shlex.join(command)} agenda")
-    say(f"  {shlex.join(command)} count --by sender")
+    say(f"  {command_line(command)} web")
+    say(f"  {command_line(command)} outbox")
+    say(f"  {command_line(command)} agenda")
+    say(f"  {command_line(command)} count --by sender")
     say("\nConnect Claude Code to it:", "bold")
-    say(f"  claude mcp add postroom-demo -- {shlex.join(command)} serve")
+    say(f"  claude mcp add postroom-demo -- {command_line(command)} serve")
     say("\nOr put this in another MCP client's configuration:", "bold")
     say("  " + json.dumps({"mcpServers": {"postroom-demo": server}}))
     return 0

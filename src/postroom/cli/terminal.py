@@ -27,8 +27,14 @@ def safe(text: str) -> str:
 
 def styled(text: str, style: str = "", *, to_errors: bool = False) -> str:
     stream = sys.stderr if to_errors else sys.stdout
-    plain = not style or not stream.isatty() or os.environ.get("NO_COLOR")
+    plain = not style or not stream.isatty() or not _wants_colour()
     return safe(text) if plain else f"\x1b[{_STYLES[style]}m{safe(text)}\x1b[0m"
+
+
+def _wants_colour() -> bool:
+    # Windows's old console prints escape sequences as they are. Its successors name themselves.
+    is_named = any(map(os.environ.get, ("WT_SESSION", "TERM", "TERM_PROGRAM")))
+    return not os.environ.get("NO_COLOR") and (is_named or sys.platform != "win32")
 
 
 def say(text: str = "", style: str = "") -> None:

@@ -1,6 +1,5 @@
 """postroom thunderbird install."""
 
-import shlex
 from pathlib import Path
 
 from postroom.app.doctor import thunderbird_profiles
@@ -8,6 +7,7 @@ from postroom.app.room import Postroom
 from postroom.cli.terminal import say
 from postroom.model.errors import NotFound
 from postroom.sources.thunderbird.live.installing import default_folder, write_addons
+from postroom.system.processes import command_line
 
 _STEPS = """\
 1. In Thunderbird, open Add-ons and Themes from the main menu.
@@ -30,5 +30,5 @@ def run_install(room: Postroom, folder: Path | None) -> int:
         own = folder if len(profiles) == 1 else folder / f"{number}-{profile.name}"
         files = write_addons(profile, room.places.state_dir, own)
         say(f"The add-ons for {profile} are ready to install.", "bold")
-        say(_STEPS.format(**files, doctor=shlex.join(["postroom", *room.options, "doctor"])))
+        say(_STEPS.format(**files, doctor=command_line(["postroom", *room.options, "doctor"])))
     return 0

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -97,7 +98,7 @@ def _read(root: Path, path: Path, limit: int, shown: str) -> bytes:
 
 def _open_below(root: Path, path: Path) -> int:
     """A step at a time and following no link, so that one made since the check leads nowhere."""
-    if os.open not in os.supports_dir_fd:
+    if sys.platform == "win32":
         return os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     for name in path.relative_to(root).parts:

@@ -6,6 +6,8 @@ No error quotes a value: a password may have been put under any key.
 import json
 import os
 import re
+import sys
+import unicodedata
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -86,7 +88,28 @@ class FilePath:
         if isinstance(value, str) and _CONTROL_CHARACTER.search(value):
             raise spot.error("holds a control character", BACKSLASH_HINT)
         text = String(pattern=r"\S", expected="a path in quotes").read(value, spot)
-        return spot.file.absolute().parent / os.path.expanduser(text)
+        if sys.platform != "win32":
+            if re.match(r"[A-Za-z]:[\\/]|\\\\", text):
+                raise spot.error("is a Windows path", "Give the path that it has on this system.")
+            if re.match(r"(~|\.\.?)\\", text):
+                text = text.replace("\\", "/")
+        if re.match(r"%\w+%[\\/]", text):
+            raise spot.error("starts with a %VARIABLE%", "Write it as ${VARIABLE}, or use ~.")
+        try:
+            os.fsencode(text)
+        except UnicodeEncodeError:
+            raise spot.error(
+                f"cannot be spelled in this locale's encoding, {sys.getfilesystemencoding()}",
+                "Set PYTHONUTF8=1 for the program that starts postroom.",
+            ) from None
+        return _as_on_disk(spot.file.absolute().parent, os.path.expanduser(text))
+
+
+def _as_on_disk(folder: Path, text: str) -> Path:
+    """An accent can be stored in two ways that look alike, and macOS and Linux differ."""
+    spellings = [text, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))]
+    found = (each for each in spellings if text.isascii() or os.path.lexists(folder / each))
+    return folder / next(found, text)
 
 
 class Boolean:

@@ -1,7 +1,12 @@
 """Files and folders that only their owner can read."""
 
 import os
+import sys
+import tempfile
+import time
 from pathlib import Path
+
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 def make_private_folder(path: Path) -> None:
@@ -10,7 +15,31 @@ def make_private_folder(path: Path) -> None:
         path.mkdir(mode=0o700, exist_ok=True)
 
 
+def write_secret_file(path: Path, data: bytes) -> None:
+    """Replace the file whole, with one that only its owner could ever read."""
+    make_private_folder(path.parent)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        put_in_place(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
 def open_private_file(path: Path) -> int:
     """A descriptor for reading and writing; the file and its folder are made if need be."""
     make_private_folder(path.parent)
     return os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
+
+
+def put_in_place(draft: Path | str, target: Path) -> None:
+    """Replace in one step. Windows refuses while a reader or a virus scanner has either open."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        try:
+            return os.replace(draft, target)
+        except PermissionError:
+            time.sleep(pause)
+    return os.replace(draft, target)

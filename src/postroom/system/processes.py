@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,6 +13,11 @@ from pathlib import Path
 _GRACE_SECONDS = 2.0
 _running: set[subprocess.Popen[bytes]] = set()
 _running_lock = threading.Lock()
+
+
+def command_line(words: Sequence[str]) -> str:
+    """For the owner to paste into a shell. On Windows, single quotes do not quote."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def run_command(

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from postroom.app.courier import is_daemon_running
 from postroom.app.desk import Desk
 from postroom.app.room import Postroom
 from postroom.outbox.items import Item, State
+from postroom.system.processes import command_line
 from postroom.tools.declaration import Call, Json
 from postroom.tools.results import clipped, local_time, within_budget
 
@@ -80,5 +80,5 @@ def show_item(room: Postroom, item: Item) -> Json:
             _LIST_BUDGET,
         ),
         "warnings": within_budget(warnings, _LIST_BUDGET),
-        "next": next_step.format(postroom=shlex.join(["postroom", *room.options])),
+        "next": next_step.format(postroom=command_line(["postroom", *room.options])),
     }

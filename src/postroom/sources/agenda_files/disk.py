@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from postroom.model.errors import PermissionDenied, Stale
+from postroom.system.files import put_in_place
 
 _COARSEST_CLOCK_SECONDS = 2
 
@@ -69,7 +70,7 @@ def _replace(target: Path, old: bytes | None, new: bytes) -> None:
         if contents(target) != old:
             raise changed_meanwhile(target)
         if can_be_renamed:
-            draft.replace(target)
+            put_in_place(draft, target)
             return
     except BaseException:
         draft.unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from postroom.model.errors import ProtocolError
 from postroom.sources.local.files import storable
+from postroom.system.files import put_in_place
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _LOCK_PATIENCE = 10.0
@@ -61,7 +62,7 @@ def replace_file(path: Path, content: bytes) -> None:
     try:
         if old:
             os.chmod(draft, old.st_mode & 0o777)
-        os.replace(draft, path)
+        put_in_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)
     sync_directories([path.parent])
