@@ -232,7 +232,7 @@ def test_the_certificate_file_and_the_systems_are_both_trusted(account, tmp_path
     "old, new, why",
     [
         ("Host .*", "Tunnel true", "Tunnel"),
-        ("AuthMechs .*", "AuthMechs XOAUTH2", "AuthMechs"),
+        ("AuthMechs .*", "AuthMechs GSSAPI", "AuthMechs"),
         ("IMAPStore remote\nAccount server", "MaildirStore remote\nPath ~/far/", "another Maildir"),
     ],
 )

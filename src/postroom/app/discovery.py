@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from postroom.app.overlap import lies_within
+from postroom.config.legacy.mbsync_mcp import find_aliases
 from postroom.config.policy import combined, has_policy, top_level
 from postroom.config.settings import AccountSettings, Settings
 from postroom.model.account import Source
@@ -24,6 +24,7 @@ class Found:
     # Everything that hidden accounts are called, without case.
     hidden_names: set[str] = field(default_factory=set)
     hidden: list[tuple[AccountSettings, Source]] = field(default_factory=list)
+    skipped_settings: list[str] = field(default_factory=list)  # clauses
 
     def add(self, settings: AccountSettings, source: Source) -> None:
         if settings.hidden:
@@ -84,8 +85,25 @@ def find_accounts(settings: Settings, config_file: Path, mail_paths: Sequence[Pa
     for own, source, sections in chosen:
         around = [c for c in configured + discovered if lies_within(source, c.source)]
         others = [top_level(settings), *(section for c in around for section in c.sections)]
+        names = {own.name, *(each.settings.name for each in around)}
+        others += [
+            limit.section
+            for limit in settings.limits
+            if limit.name in ("", *names) and limit.kind in ("", source.kind)
+        ]
         found.add(combined(own, sections, others), source)
+    _add_aliases(found)
     return found
+
+
+def _add_aliases(found: Found) -> None:
+    names = [_names(source, own) for own, source in found.accounts]
+    aliases, skipped = find_aliases(names, found.hidden_names)
+    found.skipped_settings += [f"MBSYNC_ALIASES: {cause}, so it is skipped" for cause in skipped]
+    found.accounts = [
+        (replace(own, aliases=(*own.aliases, *more)), source)
+        for (own, source), more in zip(found.accounts, aliases, strict=True)
+    ]
 
 
 def _configured(
@@ -112,12 +130,11 @@ def _configured(
 
 
 def _open_imap(account: AccountSettings) -> Source:
-    from postroom.config.secrets import find_password, remembered
     from postroom.sources.imap.source import open_imap
+    from postroom.sources.oauth.secret import secret_of
 
     assert account.imap and account.login
-    password = remembered(partial(find_password, account.login, account.name))
-    return open_imap(account.imap, account.login.user, password)
+    return open_imap(account.imap, account.login.user, secret_of(account), preset=account.provider)
 
 
 def _at_path(

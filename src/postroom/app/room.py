@@ -12,7 +12,8 @@ from postroom.app.account import Account
 from postroom.app.discovery import find_accounts
 from postroom.app.shelves import Holder, find_shelves, profiles_of
 from postroom.app.stores import Stores
-from postroom.config.loading import is_blank, parse_settings, read_config
+from postroom.config.legacy.joining import join_settings, read_named_files
+from postroom.config.loading import is_blank, read_config
 from postroom.config.places import find_places
 from postroom.config.policy import without_policy
 from postroom.config.settings import AccountSettings, Places
@@ -61,7 +62,7 @@ class Postroom:
             try:
                 had_settings = not is_blank(self._config_bytes, path)
                 data = read_config(path, required=had_settings)
-                if data != self._config_bytes:
+                if data != self._config_bytes or read_named_files(data, path) != self._named_files:
                     if had_settings and is_blank(data, path):
                         raise ConfigError(
                             f"{path}: has become empty.",
@@ -76,25 +77,29 @@ class Postroom:
                 account.follow_add_on()
 
     def _load(self, data: bytes) -> None:
-        settings = parse_settings(data, self.places.config_file)
+        named_files = read_named_files(data, self.places.config_file)
+        settings = join_settings(data, self.places.config_file, named_files)
         found = find_accounts(settings, self.places.config_file, self._mail_paths)
         before = self.accounts
         self.accounts = [self._kept_or_opened(own, source) for own, source in found.accounts]
         self.settings, self.failures = settings, found.failures
-        self.hidden_names = found.hidden_names
+        self.hidden_names, self.skipped_settings = found.hidden_names, found.skipped_settings
         holders = [Holder(*each) for each in found.accounts]
         everyone = [*holders, *(Holder(*each) for each in found.hidden)]
         shelves = find_shelves(settings, everyone, self.places, self.state)
         self.stores = Stores(shelves, settings, holders)
+        signed_in = [each.login.oauth for each in settings.accounts if each.login]
         # Never attached. Mailboxes' files would give away hidden folders, or passwords.
         self.private_paths = [
             *(self.places.config_file, self.places.state_dir, self.places.cache_dir),
             *self._mail_paths,
+            *named_files,
             *(each.path for each in settings.accounts if each.path),
             *filter(None, (each.login and each.login.password_file for each in settings.accounts)),
+            *(oauth.msal_cache for oauth in signed_in if oauth and oauth.msal_cache),
             *profiles_of(everyone),
         ]
-        self._config_bytes = data
+        self._config_bytes, self._named_files = data, named_files
         dropped = [account for account in before if account not in self.accounts]
         for account in dropped:
             account.scheduler.stop()

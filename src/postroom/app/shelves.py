@@ -1,12 +1,14 @@
 """Where calendars, address books and rules are found, and which accounts they belong to."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
+from postroom.config.providers import PROVIDERS
 from postroom.config.settings import AccountSettings, Login, Places, Settings, StoreSettings
 from postroom.model.account import Source
 from postroom.model.errors import ConfigError
@@ -45,11 +47,29 @@ def find_shelves(
     configured = [
         _configured_shelf(kind, section, holders, places)
         for kind, of_kind in sections
-        for section in of_kind
+        for section in (*of_kind, *_providers_sections(kind, of_kind, holders))
     ]
     configured += [_sieve_shelf(each) for each in holders if each.settings.sieve]
     configured += [_own_rules_shelf(each, state) for each in holders if _needs_own_rules(each)]
     return [*configured, *profiles, OwnedShelf(built_in)]
+
+
+def _providers_sections(
+    kind: StoreKind, written: Sequence[StoreSettings], holders: Sequence[Holder]
+) -> Iterator[StoreSettings]:
+    """What `provider` stands for, unless a section already names that server for the account."""
+    for holder in holders:
+        account, provider = holder.settings, PROVIDERS.get(holder.settings.provider)
+        if not (provider and account.dav and account.login):
+            continue
+        url = provider.caldav if kind == StoreKind.CALENDAR else provider.carddav
+        is_written = any(
+            holder.is_called(section.account or (section.login or Login("")).user)
+            for section in written
+            if urlsplit(section.url).hostname == urlsplit(url).hostname
+        )
+        if url and not is_written and (account.login.oauth or not provider.dav_needs_oauth):
+            yield StoreSettings(account.name, url=url, account=account.name)
 
 
 def _configured_shelf(
@@ -67,12 +87,13 @@ def _configured_shelf(
             from postroom.sources.agenda_files.shelves import file_shelf
 
             return file_shelf(kind, section, places.cache_dir)
-        from postroom.config.secrets import find_password, remembered
         from postroom.sources.dav.shelves import dav_shelf
+        from postroom.sources.oauth.secret import secret_of
 
         login = section.login or (own[0].settings.login if own else None) or Login("")
-        name = own[0].settings.name if own and not section.login else section.name
-        password = remembered(partial(find_password, login, name))
+        is_borrowed = own and not section.login
+        owner = own[0].settings if is_borrowed else AccountSettings(section.name, login=login)
+        password = secret_of(owner)
         return dav_shelf(kind, replace(section, login=login), password, places.cache_dir)
 
     def find(_: StoreKind) -> list[Store]:
@@ -115,14 +136,13 @@ def _sieve_shelf(holder: Holder) -> OwnedShelf:
 
     @cache
     def find(_: StoreKind) -> list[Store]:
-        from postroom.config.secrets import find_password, remembered
         from postroom.rules.dialects import SIEVE
+        from postroom.sources.oauth.secret import secret_of
         from postroom.sources.sieve.login import Connector
         from postroom.sources.sieve.store import ActiveScript
 
         assert account.sieve and account.login
-        password = remembered(partial(find_password, account.login, account.name))
-        connector = Connector(account.sieve, account.login.user, password)
+        connector = Connector(account.sieve, account.login.user, secret_of(account))
         script = ActiveScript(key, connector.connect, _reader(holder).folder_map)
         name = f"the Sieve script of {account.name}"
         return [Store(StoreKind.RULES, key, name, script, script, format=SIEVE, account=key)]

@@ -12,6 +12,7 @@ from postroom.app.courier import deliver_in_background
 from postroom.app.room import Postroom
 from postroom.cli import tool_commands
 from postroom.cli.install.clients import CLIENTS
+from postroom.cli.setup import flags as setup_flags
 from postroom.cli.terminal import print_json
 from postroom.cli.tool_commands import COMMANDS
 from postroom.model.errors import PostroomError, as_postroom_error
@@ -40,6 +41,11 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     demo = commands.add_parser("demo", help="try postroom on a sample mailbox")
     demo.add_argument("--reset", action="store_true", help="start with a fresh sample")
+    setup = commands.add_parser("setup", help="add a mail account", allow_abbrev=False)
+    setup_flags.add_arguments(setup)
+    remove = commands.add_parser("remove", help="remove an account and its cache, not its mail")
+    remove.add_argument("account")
+    remove.add_argument("--yes", action="store_true", help="do not ask")
     serve = commands.add_parser("serve", help="run the MCP server")
     serve.add_argument("--read-only", action="store_true", help="offer only tools that read")
     serve.add_argument(
@@ -56,7 +62,12 @@ def build_parser() -> argparse.ArgumentParser:
     web.add_argument("--port", type=int, help="by default, any that is free")
     web.add_argument("--no-browser", action="store_true", help="only print the address")
     commands.add_parser("daemon", help="sync, and deliver scheduled mail, until stopped")
+    login = commands.add_parser("login", help="sign in with OAuth, or store a new password")
+    login.add_argument("account", nargs="?")
+    login.add_argument("--device", action="store_true", help="by typing a code on any device")
+    login.add_argument("--no-browser", action="store_true", help="only print the address")
     doctor = commands.add_parser("doctor", help="check the set-up, and say how to mend it")
+    doctor.add_argument("account", nargs="?", help="only this account")
     doctor.add_argument("--json", action="store_true", help="print the findings as JSON")
     thunderbird = commands.add_parser("thunderbird", help="set up the Thunderbird add-on")
     thunderbird.add_argument("action", choices=["install"], help="write the add-ons to install")
@@ -117,6 +128,14 @@ def _run(options: argparse.Namespace) -> int:
         from postroom.cli.demo import run_demo
 
         return run_demo(options.reset)
+    if options.command == "setup":
+        from postroom.cli.setup.command import run_setup
+
+        return run_setup(options)
+    if options.command == "doctor":
+        from postroom.cli.doctor import run_doctor
+
+        return run_doctor(options.config, options.mail, options.account, options.json)
     if options.command == "install":
         from postroom.cli.install import command
 
@@ -133,14 +152,18 @@ def _run(options: argparse.Namespace) -> int:
             from postroom.cli.daemon import run_daemon
 
             return run_daemon(room)
+        if options.command == "remove":
+            from postroom.cli.remove import run_remove
+
+            return run_remove(room, options.account, options.yes)
+        if options.command == "login":
+            from postroom.cli.login import run_login
+
+            return run_login(room, options.account, options.device, not options.no_browser)
         if options.command == "outbox":
             from postroom.cli.outbox import run_outbox
 
             return run_outbox(room, options.operation)
-        if options.command == "doctor":
-            from postroom.cli.doctor import run_doctor
-
-            return run_doctor(room, options.json)
         if options.command == "thunderbird":
             from postroom.cli.thunderbird import run_install
 

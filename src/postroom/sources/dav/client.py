@@ -1,6 +1,7 @@
 """WebDAV requests to one site: the login, redirects, and what each refusal means."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from postroom.model.errors import (
     AuthFailed,
@@ -21,6 +22,7 @@ from postroom.sources.dav.multistatus import (
     resources_in,
 )
 from postroom.sources.dav.sites import Origin, is_same_site, joined, origin_of
+from postroom.sources.oauth.bearer import AccessToken, TokenRefused, renewing_once
 
 GONE = (404, 410)
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -53,11 +55,8 @@ class Client:
             if not (is_own or is_public) or previous.is_secure > origin.is_secure:
                 raise _elsewhere(previous, origin)
             sent = {"User-Agent": "postroom", **(headers or {})}
-            if self._authorization:
-                sent["Authorization"] = self._authorization()
-            answer = self._connections.exchange(method, url, sent, body)
-            if answer.status == 401:
-                raise self._login_refused(answer)
+            # Even a write can be repeated after a 401, which says that nothing was done.
+            answer = renewing_once(partial(self._exchange, method, url, sent, body))
             location = answer.headers.get("Location")
             if not (answer.status in _REDIRECTS and location and method in READS):
                 return answer
@@ -74,6 +73,18 @@ class Client:
         if answer.status != 207:
             raise refusal(method, answer)
         return resources_in(answer.body, answer.url)
+
+    def _exchange(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Answer:
+        secret = ""
+        if self._authorization:
+            secret = self._authorization.secret()
+            headers = {**headers, "Authorization": self._authorization.header(secret)}
+        answer = self._connections.exchange(method, url, headers, body)
+        if answer.status != 401:
+            return answer
+        if isinstance(secret, AccessToken):
+            raise TokenRefused(f"{origin_of(url)} refused the token.", secret)
+        raise self._login_refused(answer)
 
     def _login_refused(self, answer: Answer) -> AuthFailed:
         origin = origin_of(answer.url)

@@ -15,7 +15,7 @@ from postroom.model.records import Shelf, Store, StoreKind
 from postroom.sources.dav.cache import Cache, Copy
 from postroom.sources.dav.client import Client
 from postroom.sources.dav.connections import Connections
-from postroom.sources.dav.credentials import basic
+from postroom.sources.dav.credentials import Authorization
 from postroom.sources.dav.discovery import REFUSALS, Collection, Layout, collections_in, discover
 from postroom.sources.dav.multistatus import DIALECTS, SYNC_TOKEN
 from postroom.sources.dav.reader import CopyReader
@@ -31,7 +31,7 @@ def dav_shelf(
 ) -> Shelf:
     user = settings.login.user if settings.login else ""
     url = re.sub(r"(?i)^webcal:", "https:", settings.url.strip())
-    authorization = basic(user, password) if user else None
+    authorization = Authorization(user, password) if user else None
     client = Client(url, authorization, Connections(settings.ca_file, settings.timeout))
     place = hashlib.sha256(json.dumps([kind, url, user]).encode()).hexdigest()[:16]
     server = _Server(kind, settings.name, client, Cache(cache_dir / "dav" / f"{place}-v1.db"))

@@ -13,6 +13,7 @@ from postroom.sources.imap.connection import Connection, capabilities_of
 from postroom.sources.imap.errors import Dismissed, Dropped, Refused
 from postroom.sources.imap.quirks import is_busy, quirks_of
 from postroom.sources.imap.responses import printable, quote
+from postroom.sources.oauth.bearer import AccessToken, TokenRefused, renewing_once, sasl_exchange
 
 if TYPE_CHECKING:
     from postroom.sources.imap.wire import Wire
@@ -39,6 +40,9 @@ class Connector:
         self._one_at_a_time = threading.Lock()
 
     def connect(self) -> Connection:
+        return renewing_once(self._connect)
+
+    def _connect(self) -> Connection:
         with self._one_at_a_time:
             # Before connecting: a password command may wait for its owner.
             password = self._password()
@@ -81,15 +85,22 @@ class Connector:
         upgraded = self._endpoint.security == "starttls"
         offered = capabilities_of(wire) if upgraded else frozenset(wire.capabilities)
         hint = quirks_of(host, offered).login_hint
+        bearer = None
+        if isinstance(password, AccessToken):
+            mechanisms = {each[5:] for each in offered if each.startswith("AUTH=")}
+            bearer = sasl_exchange(mechanisms, host, self._user, password)
         user, secret = (text.encode(errors="surrogateescape") for text in (self._user, password))
         can_login, can_plain = "LOGINDISABLED" not in offered, "AUTH=PLAIN" in offered
-        if not (can_login or can_plain or "AUTH=LOGIN" in offered):
+        if not (bearer or can_login or can_plain or "AUTH=LOGIN" in offered):
             if self._endpoint.security == "none":
                 hint = 'Set security = "starttls" or "tls".'
             raise AuthFailed(f"{host} accepts no password on this connection.", hint=hint)
         quotable = all(text.isascii() and text.isprintable() for text in (self._user, password))
         try:
-            if can_login and quotable:
+            if bearer:
+                sasl = _Sasl(bearer.opening, bearer.after_error)
+                wire.run("AUTHENTICATE", bearer.mechanism.encode(), literal=sasl.answer)
+            elif can_login and quotable:
                 wire.run("LOGIN", quote(user), quote(secret))
             elif can_plain:  # RFC 4616, which unlike LOGIN is defined for UTF-8
                 plain = _Sasl(b"\0" + user + b"\0" + secret)
@@ -111,6 +122,8 @@ class Connector:
         failure: PostroomError
         if is_busy(reason):
             failure = ConnectionFailed(f"{host} is busy: {reason}", hint="Try again later.")
+        elif isinstance(password, AccessToken):
+            failure = TokenRefused(f"{host} refused the token of {self._user}: {reason}", password)
         else:
             failure = AuthFailed(f"{host} refused the login of {self._user}: {reason}", hint=hint)
         raise failure

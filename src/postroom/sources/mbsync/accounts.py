@@ -79,8 +79,8 @@ def _why_read_only(imap: ImapAccount | None) -> str:
     if not imap.host:
         return "mbsync's configuration names no Host for it"
     mechanisms = {mechanism.upper() for mechanism in imap.mechanisms}
-    if mechanisms and mechanisms.isdisjoint(("*", "LOGIN", "PLAIN")):
-        return "its AuthMechs allow neither LOGIN nor PLAIN, which are all that postroom has"
+    if mechanisms and mechanisms.isdisjoint(("*", "LOGIN", "PLAIN", "XOAUTH2", "OAUTHBEARER")):
+        return "its AuthMechs allow none of LOGIN, PLAIN, XOAUTH2 and OAUTHBEARER"
     return ""
 
 

@@ -6,8 +6,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from postroom.config import secrets, settings
+from postroom.config.legacy.mbsync_mcp import stored_password
 from postroom.model.errors import AuthFailed, TlsFailed
 from postroom.sources.mbsync.config import ImapAccount
+from postroom.sources.oauth.bearer import MECHANISMS, AccessToken, is_well_formed
+from postroom.sources.oauth.secret import secret_of
 from postroom.system.processes import run_command
 
 if TYPE_CHECKING:
@@ -22,6 +25,18 @@ class _NothingPrinted(Exception):
     """Says why. Never holds a command or its output."""
 
 
+class _PassCmd:
+    """Where AuthMechs asks for OAuth, another program renews the token."""
+
+    hint = "Check that PassCmd in mbsync's configuration prints a fresh access token."
+
+    def instead_of(self, refused: str) -> None:
+        return None
+
+    def note_futile(self, refused: str) -> None:
+        pass
+
+
 class Login:
     """Runs no command and asks no keyring until the first connection."""
 
@@ -29,6 +44,7 @@ class Login:
         self._imap = imap
         self._account = account.name
         self._own = account.login or settings.Login("")
+        self._token = secret_of(account) if self._own.oauth else None
         self._connectors: list[Connector] = []
         self._remembered: tuple[float, str] | None = None
 
@@ -81,6 +97,8 @@ class Login:
         )
 
     def _password(self, user: str) -> str:
+        if self._token:
+            return self._token()
         found = self._remembered
         if not found or time.monotonic() - found[0] > _PASSWORD_SECONDS:
             password = self._find_password(user)
@@ -88,12 +106,25 @@ class Login:
         return found[1]
 
     def _find_password(self, user: str) -> str:
+        if self._token:
+            return self._token()
+        secret = self._find_secret(user)
+        mechanisms = {mechanism.upper() for mechanism in self._imap.mechanisms}
+        if mechanisms.isdisjoint(MECHANISMS) or mechanisms & {"*", "LOGIN", "PLAIN"}:
+            return secret
+        if not is_well_formed(secret := secret.strip()):
+            raise AuthFailed(f"Account {self._account} has no token.", hint=_PassCmd.hint)
+        return AccessToken(secret, _PassCmd())
+
+    def _find_secret(self, user: str) -> str:
         try:
             return secrets.find_password(replace(self._own, user=user), self._account)
         except AuthFailed as failure:
             if self._own.password or self._own.password_command:
                 raise
             tried = failure.message.rstrip(".")
+        if stored := stored_password(user):
+            return stored
         try:
             if self._imap.password:
                 return self._imap.password

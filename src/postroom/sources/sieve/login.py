@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from postroom.config.settings import Endpoint
 from postroom.model.errors import AuthFailed, ConnectionFailed
 from postroom.sources.imap.login import FIRST_PAUSE, without_password
+from postroom.sources.oauth.bearer import AccessToken, TokenRefused, renewing_once, sasl_exchange
 from postroom.sources.sieve.session import Refused, Session
 
 # Takes a session, the user and the secret. The only part that knows a SASL mechanism.
@@ -15,9 +16,15 @@ Authenticate = Callable[[Session, str, str], None]
 
 
 def with_password(session: Session, user: str, password: str) -> None:
+    """Or with a token in its place."""
     offered = [name.upper() for name in session.capabilities.get("SASL", ())]
     name, secret = (text.encode(errors="surrogateescape") for text in (user, password))
-    if "PLAIN" in offered:
+    if isinstance(password, AccessToken):
+        bearer = sasl_exchange(offered, session.endpoint.host, user, password)
+        session.authenticate(
+            bearer.mechanism, b64encode(bearer.opening), b64encode(bearer.after_error)
+        )
+    elif "PLAIN" in offered:
         session.authenticate("PLAIN", b64encode(b"\0" + name + b"\0" + secret))
     elif "LOGIN" in offered:
         session.authenticate("LOGIN", None, b64encode(name), b64encode(secret))
@@ -44,6 +51,9 @@ class Connector:
         self._refused: dict[int, tuple[float, str]] = {}
 
     def connect(self) -> Session:
+        return renewing_once(self._connect)
+
+    def _connect(self) -> Session:
         secret = self._secret()
         until, message = self._refused.get(hash(secret), (0.0, ""))
         if time.monotonic() >= until:
@@ -62,4 +72,6 @@ class Connector:
                 raise ConnectionFailed(f"{host} is busy: {reason}", hint="Try again later.")
             message = f"{host} refused the Sieve login of {self._user}: {reason}"
             self._refused = {hash(secret): (time.monotonic() + FIRST_PAUSE, message)}
+        if isinstance(secret, AccessToken):
+            raise TokenRefused(message, secret)
         raise AuthFailed(message, hint="Sieve uses the account's user and password.")

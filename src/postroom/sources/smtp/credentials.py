@@ -8,6 +8,7 @@ from postroom.config.settings import AccountSettings, Login
 from postroom.model.errors import AuthFailed
 from postroom.sources.mbsync import login as mbsync
 from postroom.sources.mbsync.config import ImapAccount
+from postroom.sources.oauth.secret import secret_of
 
 
 class Credentials(NamedTuple):
@@ -36,6 +37,8 @@ def find_credentials(settings: AccountSettings, mirrored: ImapAccount | None) ->
             f"No user name to send with for account {settings.name}.",
             hint="Set the account's email or user, or login = false in its smtp.",
         )
+    if login.oauth:
+        return Credentials(user, secret_of(settings)())
     return Credentials(user, find_password(replace(login, user=user), settings.name))
 
 

@@ -1,10 +1,11 @@
-"""AUTH PLAIN and LOGIN in UTF-8, which smtplib's own login cannot do."""
+"""AUTH with a token, or with a password in UTF-8, which smtplib's own login cannot do."""
 
 import re
 from base64 import b64encode
 from collections.abc import Callable
 
 from postroom.model.errors import AuthFailed
+from postroom.sources.oauth.bearer import AccessToken, TokenRefused, sasl_exchange
 from postroom.sources.smtp.credentials import Credentials
 from postroom.sources.smtp.providers import login_hint
 from postroom.sources.smtp.session import Reply, Session
@@ -17,31 +18,45 @@ _MAX_COMMAND_BYTES = 510  # RFC 5321 4.5.3.1.4
 def log_in(session: Session, find_credentials: Callable[[], Credentials]) -> None:
     """Tries once: providers lock an account after a few refusals."""
     offered = session.esmtp_features["auth"].upper().replace("=", " ").split()
-    if "PLAIN" not in offered and "LOGIN" not in offered:
-        raise AuthFailed(
-            f"{session.where} offers neither PLAIN nor LOGIN, which are all that postroom has.",
-            hint="If it takes mail without a login, set login = false in the account's smtp.",
-        )
     credentials = find_credentials()
-    user, password = (text.encode(errors="surrogateescape") for text in credentials)
-    plain = b64encode(b"\0" + user + b"\0" + password)
-    if "PLAIN" not in offered:
-        lines = [b"AUTH LOGIN", b64encode(user), b64encode(password)]
-    elif len(at_once := b"AUTH PLAIN " + plain) <= _MAX_COMMAND_BYTES:
-        lines = [at_once]
+    user, secret = credentials
+    if isinstance(secret, AccessToken):
+        bearer = sasl_exchange(offered, session.where, user, secret)
+        lines = [*_opening(bearer.mechanism, bearer.opening), b64encode(bearer.after_error)]
     else:
-        lines = [b"AUTH PLAIN", plain]
+        lines = _with_password(session, offered, credentials)
     for line in lines:
         reply = session.ask(line.decode())
         if reply.code != _CONTINUE:
             break
     if reply.code == _ACCEPTED:
         return
-    reply = _without((plain, b64encode(password), password), reply)
-    what = f"the login of {credentials.user}"
+    sent = secret.encode(errors="surrogateescape")
+    reply = _without((lines[-1].rpartition(b" ")[2], b64encode(sent), sent), reply)
+    what = f"the login of {user}"
     if reply.code // 100 == 4:
         raise session.refusal(what, reply)
+    if isinstance(secret, AccessToken):
+        raise TokenRefused(f"{session.where} refused the token of {user}: {reply}", secret)
     raise AuthFailed(f"{session.where} refused {what}: {reply}", hint=login_hint(session.endpoint))
+
+
+def _with_password(session: Session, offered: list[str], credentials: Credentials) -> list[bytes]:
+    user, password = (text.encode(errors="surrogateescape") for text in credentials)
+    if "PLAIN" in offered:
+        return _opening("PLAIN", b"\0" + user + b"\0" + password)
+    if "LOGIN" in offered:
+        return [b"AUTH LOGIN", b64encode(user), b64encode(password)]
+    raise AuthFailed(
+        f"{session.where} offers neither PLAIN nor LOGIN, so postroom can give it no password.",
+        hint="Set the account's oauth, or login = false in its smtp if it needs no login.",
+    )
+
+
+def _opening(mechanism: str, message: bytes) -> list[bytes]:
+    lines = [f"AUTH {mechanism}".encode(), b64encode(message)]
+    at_once = b" ".join(lines)
+    return [at_once] if len(at_once) <= _MAX_COMMAND_BYTES else lines
 
 
 def _without(secrets: tuple[bytes, ...], reply: Reply) -> Reply:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 from postroom.config.settings import Endpoint
 from postroom.model.errors import AuthFailed
 from postroom.model.sending import Envelope, Refusal
+from postroom.sources.oauth.bearer import AccessToken, renewing_once
 from postroom.sources.smtp import providers
 
 if TYPE_CHECKING:
     from postroom.sources.smtp.credentials import Credentials
+    from postroom.sources.smtp.session import Session
 
 # A password command may ask the owner, so a burst of mail runs it once.
 _PASSWORD_SECONDS = 120
@@ -27,28 +29,48 @@ class SmtpSender:
         self._remembered: tuple[float, Credentials] | None = None
 
     def send(self, envelope: Envelope, raw: bytes, committing: Callable[[], None]) -> list[Refusal]:
-        from postroom.sources.smtp.login import log_in
+        return renewing_once(lambda: self._send(envelope, raw, committing))
+
+    def _send(
+        self, envelope: Envelope, raw: bytes, committing: Callable[[], None]
+    ) -> list[Refusal]:
         from postroom.sources.smtp.session import open_session
         from postroom.sources.smtp.transaction import transfer
         from postroom.sources.smtp.wire import prepare
 
+        providers.check_recipients(self._endpoint, len(envelope.recipients))
         outgoing = prepare(envelope, raw)
         with open_session(self._endpoint) as session:
-            if self._find_credentials and session.has_extn("auth"):
-                try:
-                    log_in(session, self._credentials)
-                except AuthFailed:
-                    self._remembered = None
-                    raise
+            self._log_in(session)
             return transfer(session, outgoing, committing)
 
     def files_sent(self) -> bool | None:
         return providers.files_sent(self._endpoint)
 
+    def try_login(self) -> bool:
+        """Connects as `send` does, and leaves. False if there was no login to make."""
+        from postroom.sources.smtp.session import open_session
+
+        with open_session(self._endpoint) as session:
+            return self._log_in(session)
+
+    def _log_in(self, session: "Session") -> bool:
+        from postroom.sources.smtp.login import log_in
+
+        if not (self._find_credentials and session.has_extn("auth")):
+            return False
+        try:
+            log_in(session, self._credentials)
+        except AuthFailed:
+            self._remembered = None
+            raise
+        return True
+
     def _credentials(self) -> "Credentials":
         assert self._find_credentials
         found = self._remembered
-        if not found or time.monotonic() - found[0] > _PASSWORD_SECONDS:
+        is_token = found and isinstance(found[1].password, AccessToken)  # which may have expired
+        if not found or is_token or time.monotonic() - found[0] > _PASSWORD_SECONDS:
             credentials = self._find_credentials()
             self._remembered = found = (time.monotonic(), credentials)
         return found[1]

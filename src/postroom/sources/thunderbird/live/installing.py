@@ -8,8 +8,8 @@ from postroom.sources.thunderbird.live.pairing import (
     new_pairing,
     read_pairing,
     save_pairing,
-    write_secret_file,
 )
+from postroom.system.files import write_secret_file
 
 _FILE_NAMES = {"postroom": "postroom.xpi", "experiment": "postroom-experiment.xpi"}
 

@@ -4,11 +4,10 @@ import hashlib
 import json
 import os
 import secrets
-import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from postroom.system.files import make_private_folder
+from postroom.system.files import write_secret_file
 
 ADDON_IDS = {"postroom": "addon@postroom.invalid", "experiment": "experiment@postroom.invalid"}
 PORTS_PER_ADDON = 12
@@ -45,18 +44,6 @@ def read_pairing(profile_path: Path, state_dir: Path) -> Pairing | None:
 
 def save_pairing(profile_path: Path, state_dir: Path, pairing: Pairing) -> None:
     write_secret_file(_file(profile_path, state_dir), json.dumps(asdict(pairing)).encode())
-
-
-def write_secret_file(path: Path, data: bytes) -> None:
-    """Replace the file whole, with one that only its owner could ever read."""
-    make_private_folder(path.parent)
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
 
 
 def _file(profile_path: Path, state_dir: Path) -> Path:
