@@ -204,3 +204,41 @@ def test_a_footer_without_a_rule_is_no_answer():
     earlier = [FIRST + footer, "Noted." + footer]
     assert last(*earlier, f"Yes.\n\n> Thanks,\n> Ann{footer}") == "Yes."
     assert last(*earlier, f"Here it is again:{footer}").endswith(footer)
+
+
+def balance(number):
+    return f"Hi Bo,\n\nThe balance for the hall is {number} as of this week.\n\nThanks,\nAnn"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    re.split(
+        " {2}",
+        "+500|-500  500|−500  1.500|1,500  5|.5  500|(500)  5%|5  "
+        "$500|€500  -$5|$5  <5|>5  3-4|3/4  10:30|10.30  + 500|- 500  500 €|500 $",
+    ),
+)
+def test_a_number_whose_sign_or_punctuation_was_edited_stays(edit):
+    before, after = edit.split("|")
+    told = last(balance(before), f"Corrected.\n\n{WROTE}\n{quote(balance(after))}")
+    assert f"is {after} as" in told
+
+
+@pytest.mark.parametrize("spelling", ["-1,500", "−1,500", "\\-1,500", "**-1,500**", "-**1,500**"])
+def test_the_same_number_in_other_markup_goes(spelling):
+    assert last(balance("-1,500"), f"Fine.\n\n{WROTE}\n{quote(balance(spelling), 30)}") == "Fine."
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        f"{WROTE}\n{quote(FIRST)}",
+        "> Where do I book it?",
+        "Hi Bo,",
+        f"-----Original Message-----\n{FIRST}",
+    ],
+)
+def test_a_link_that_is_all_a_message_says_is_no_footer(above):
+    link = "https://example.org/hall"
+    earlier = [f"{FIRST}\n\n{link}", f"Noted.\n\n{link}"]
+    assert last(*earlier, f"{above}\n\n{link}").split("\n\n")[-1] == link

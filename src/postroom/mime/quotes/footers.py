@@ -41,11 +41,17 @@ class Footers:
             # Under a mere rule, a few words may be an answer.
             is_footer = not words or len(words) >= PHRASE or footer[0].text.lstrip("\\") == "--"
             is_known = is_footer and _spelling(footer) in self._sections
-            has_more = any(line.words for line in lines[: section.start])
+            has_more = says_something(lines[: section.start])
             if not (is_known and has_more and section.stop == len(lines)):
                 break
             lines = lines[: section.start]
         return lines
+
+
+def says_something(lines: list[Line]) -> bool:
+    """Whether the sender's own words are more than a greeting."""
+    own = [line for line in lines if line.words and not (line.depth or line.heading)]
+    return not all(len(line.words) < PHRASE and line.text.endswith((",", "，")) for line in own)
 
 
 def _last_paragraph(lines: list[Line]) -> int:

@@ -16,6 +16,16 @@ _OPEN_ADDRESS = re.compile(r"<[^\s<>@]+@[^\s<>]+$")
 # Scripts without spaces may be wrapped anywhere, so each of their characters is a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}?\u2600-\u27bf\U0001f000-\U0001faff]")
+# A number keeps its sign, separators and unit, which matter as a sentence's punctuation does not.
+_MARK = "[-+±<>≤≥~$€£¥]"
+_WORD_OR_NUMBER = re.compile(
+    rf"(?:(?:{_MARK} ?){{1,3}}(?<!^[-+] )[.,]?"
+    rf"|(?<=\d)[.,:/']|(?<![\w.,])[.,]|\((?=[\d.,]{{1,20}}\)))?"
+    rf"\d[^\W_{_UNSPACED}]*(?: ?[%‰$€£¥](?! ?\d))?|{_WORD.pattern}"
+)
+_DIGIT = re.compile(r"\d")
+_SPELLINGS = str.maketrans("−–‑’\xa0\u202f", "---'  ")
+_MARKDOWN = re.compile(r"\\(?=[^\w\s])|(?<=[^\w\s*])\*{1,3}(?=\d)|(?<=\d)\*{1,3}(?=[^\w*])")
 
 Words = tuple[str, ...]
 
@@ -44,7 +54,10 @@ def read_lines(raws: Iterable[str]) -> list[Line]:
 
 def words_in(text: str) -> Words:
     prose = LINK_TARGET.sub(" ", text) if ":" in text else text
-    return tuple(_WORD.findall(prose.lower()))
+    if not _DIGIT.search(prose):
+        return tuple(_WORD.findall(prose.lower()))
+    plain = _MARKDOWN.sub("", prose.lower().translate(_SPELLINGS))
+    return tuple(word.replace(" ", "") for word in _WORD_OR_NUMBER.findall(plain))
 
 
 def words_of(lines: Iterable[Line]) -> Words:

@@ -2,7 +2,7 @@
 
 import re
 
-from postroom.mime.quotes.footers import Footers
+from postroom.mime.quotes.footers import Footers, says_something
 from postroom.mime.quotes.headings import mark_headings
 from postroom.mime.quotes.history import History
 from postroom.mime.quotes.lines import Line, read_lines, words_in, words_of
@@ -45,7 +45,11 @@ class Telling:
         own = self._footers.without_ending(lines) if is_whole else lines[:end]
         drop = repeated(own, self._history) if own else []
         kept = [line for line, goes in zip(own, drop, strict=True) if not goes]
-        if is_whole:
+        if is_whole and len(own) < len(lines) and not says_something(kept):
+            # Not a footer after all: it is the whole message.
+            gap = own[-1:] if kept and kept[-1].text else []
+            kept += gap + lines[len(own) :]
+        elif is_whole:
             kept = self._footers.without_sections(kept)
         kept += lines[end:]
         self._add(lines)
