@@ -98,10 +98,11 @@ def test_install_refuses_the_profile_and_a_file_as_its_folder(run, profile, tmp_
     assert status == 1 and "cannot be written" in said
 
 
-def test_without_a_profile_install_fails_and_doctor_does_not(capsys):
+def test_without_a_profile_install_fails_and_doctor_asks_for_no_addon(capsys):
     assert main(["thunderbird", "install"]) == 1
     assert "--mail PROFILE" in capsys.readouterr().err
-    assert main(["doctor"]) == 0
+    main(["doctor"])
+    assert "add-on" not in capsys.readouterr().out
 
 
 def test_doctor_says_how_to_install(run):

@@ -1,75 +1,126 @@
-"""Checks of the set-up. A check is a function that yields findings, listed in `_CHECKS`."""
+"""Checks of the set-up, in order."""
 
-from collections.abc import Callable, Iterator
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
 
+from postroom.app.account import Account
+from postroom.app.checks import accounts, storage, stores
+from postroom.app.checks.findings import Check, Finding, run
+from postroom.app.checks.modes import modes
+from postroom.app.checks.thunderbird import addons
+from postroom.app.discovery import find_accounts
 from postroom.app.room import Postroom
-from postroom.model.errors import PostroomError, as_postroom_error
-from postroom.sources.thunderbird.live.link import INSTALL, Link, link_for
-from postroom.sources.thunderbird.live.packing import build_of
+from postroom.config.places import find_places
+from postroom.config.settings import Places
+from postroom.model.folder_names import comparable
+from postroom.sources.mbsync.reader import MbsyncReader
+from postroom.sources.thunderbird.live.link import INSTALL
+from postroom.state.state import open_state
 
-_WITHOUT_EXPERIMENT = (
-    "The optional Experiment add-on is not installed, so calendars, filters and saved searches"
-    " cannot be changed."
-)
-
-
-class Finding(NamedTuple):
-    status: Literal["ok", "warning", "failed"]
-    message: str
-    fix: str = ""
-    subject: str = ""
+_FIXES = {
+    "thunderbird": "Put --mail PROFILE before the command.",
+    "mbsync": "Correct mbsync's configuration, or set discover = false.",
+}
 
 
-def examine(room: Postroom) -> Iterator[tuple[str, Finding]]:
-    """Each finding with its check's name. A check that breaks does not stop the others."""
-    for name, check in _CHECKS.items():
-        try:
-            for finding in check(room):
-                yield name, finding
-        except (PostroomError, OSError) as fault:
-            error = as_postroom_error(fault)
-            yield name, Finding("failed", error.message, error.hint)
+def examine(
+    config_file: Path | None, mail_paths: Sequence[Path] = (), account: str | None = None
+) -> Iterator[Finding]:
+    """Findings as they are made.
+
+    Raises:
+        NotFound, Ambiguous: `account` names no one account.
+    """
+    places = find_places(config_file)
+    with ExitStack() as stack:
+        # With an empty cache every server is really asked, and the real cache stays as it is.
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        rooms: list[Postroom] = []
+
+        def load() -> Iterator[Finding]:
+            apart = replace(places, cache_dir=Path(scratch))
+            rooms.append(stack.enter_context(Postroom(config_file, mail_paths, places=apart)))
+            yield from _config(rooms[0], account)
+
+        fix = "Correct that, or run: postroom setup"
+        blocked = yield from run("postroom", Check("config", load, fix))
+        private = partial(_modes, rooms[0], places, mail_paths) if rooms else partial(modes, places)
+        yield from run("postroom", Check("modes", private, "Check who owns the file."))
+        yield from storage.state(open_state(places.state_dir))
+        if not rooms:
+            yield Finding("skipped", blocked, subject="postroom", check="accounts")
+        elif not (account and _failures(rooms[0], account)):
+            only = rooms[0].account(account) if account else None
+            yield from _accounts(rooms[0], places, mail_paths, only)
 
 
 def thunderbird_profiles(room: Postroom) -> list[Path]:
-    profiles = (getattr(account.source.reader, "profile", None) for account in room.accounts)
+    return _profiles(room.accounts)
+
+
+def _profiles(chosen: Sequence[Account]) -> list[Path]:
+    profiles = (getattr(account.source.reader, "profile", None) for account in chosen)
     return list(dict.fromkeys(profile.path for profile in profiles if profile))
 
 
-def _thunderbird(room: Postroom) -> Iterator[Finding]:
-    profiles = thunderbird_profiles(room)
-    if failure := room.failures.get("thunderbird"):
-        yield Finding("failed", f"{failure}.", "Put --mail PROFILE before the command.")
-    elif not profiles:
-        yield Finding("ok", "No Thunderbird profile is in use.")
-    for profile in profiles:
-        for finding in _addons(profile, room.places.state_dir):
-            yield finding._replace(subject=str(profile))
+def _failures(room: Postroom, account: str | None) -> dict[str, str]:
+    return {
+        name: cause
+        for name, cause in room.failures.items()
+        if not account or comparable(name) == comparable(account.strip())
+    }
 
 
-def _addons(profile: Path, state_dir: Path) -> Iterator[Finding]:
-    main = _connection(link_for(profile, state_dir), "postroom", "The add-on")
-    yield main
-    if main.status == "failed":
+def _config(room: Postroom, account: str | None) -> Iterator[Finding]:
+    path = room.places.config_file
+    said = f"{path} is valid." if path.exists() else f"{path} does not exist."
+    if not (room.accounts or room.failures or room.hidden_names or room.has_only_stores):
+        yield Finding("failed", f"{said} No account is set up.", "Run: postroom setup")
         return
-    experiment = link_for(profile, state_dir, "experiment")
-    if experiment.is_installed:
-        yield _connection(experiment, "experiment", "The Experiment add-on")
-    else:
-        yield Finding("warning", _WITHOUT_EXPERIMENT, INSTALL)
+    names = ", ".join(each.name for each in room.accounts) or "none"
+    yield Finding("ok", f"{said} Accounts: {names}.")
+    for name, cause in _failures(room, account).items():
+        yield Finding("failed", f"{cause}.", _FIXES.get(name, f"Correct accounts.{name}."))
 
 
-def _connection(link: Link, addon: str, title: str) -> Finding:
-    try:
-        version = link.call("link.about", timeout=15)["thunderbird"]
-        is_current = link.installed_build() == build_of(addon)
-    except PostroomError as error:
-        return Finding("failed", error.message, error.hint)
-    if not is_current:
-        return Finding("failed", f"{title} is from another version of postroom.", INSTALL)
-    return Finding("ok", f"{title} is connected, in Thunderbird {version}.")
+def _modes(room: Postroom, places: Places, mail_paths: Sequence[Path]) -> Iterator[Finding]:
+    settings = room.settings
+    found = find_accounts(settings, places.config_file, mail_paths).accounts
+    configs = [s.reader.config_path for _, s in found if isinstance(s.reader, MbsyncReader)]
+    logins = [login for each in settings.accounts for login in (each.login, each.smtp_login)]
+    logins += [each.login for each in (*settings.calendars, *settings.address_books)]
+    files = [login.password_file for login in logins if login]
+    files += [login.oauth.msal_cache for login in logins if login and login.oauth]
+    return modes(places, configs, filter(None, files))
 
 
-_CHECKS: dict[str, Callable[[Postroom], Iterator[Finding]]] = {"thunderbird": _thunderbird}
+def _accounts(
+    room: Postroom, places: Places, mail_paths: Sequence[Path], only: Account | None
+) -> Iterator[Finding]:
+    # An open account's reader is wrapped in others, which keep notes in the state file.
+    found = find_accounts(room.settings, places.config_file, mail_paths).accounts
+    sources = {settings.name: source for settings, source in found}
+    chosen = [only] if only else room.accounts
+    sync_command = shlex.join(["postroom", *room.options, "sync"])
+    refused: dict[str, str] = {}
+    for account in chosen:
+        source = sources.get(account.name, account.source)
+        yield from storage.cache(account, places.cache_dir, sync_command)
+        try:
+            blocked = yield from accounts.receiving(account.settings, source)
+        finally:
+            source.reader.close()
+        # An IMAP server that is down says nothing about the password.
+        refused[account.name] = blocked if blocked.startswith("It depends on login") else ""
+        yield from accounts.sending(account, refused[account.name])
+        yield from stores.sieve(room, account, blocked)
+    yield from stores.agenda(room, refused, only)
+    for profile in _profiles(chosen):
+        link = Check("thunderbird", partial(addons, profile, places.state_dir), INSTALL)
+        yield from run(str(profile), link)
+        yield from stores.in_profile(room, str(profile))

@@ -31,9 +31,9 @@ class Catalog:
         self.with_attachments = with_attachments and not headers_only
         self._variant = "-headers" if headers_only else "" if with_attachments else "-bodies"
         name = f"catalog-{VERSION}{self._variant}.sqlite"
-        self._database = Database(self.folder / name, [SCHEMA], functions={"has_tag": _has_tag})
-        self.reading = self._database.reading
-        self.writing = self._database.writing
+        self.database = Database(self.folder / name, [SCHEMA], functions={"has_tag": _has_tag})
+        self.reading = self.database.reading
+        self.writing = self.database.writing
         self.downloads = Downloads(self.folder / "downloads.sqlite")
 
     def lock(self, purpose: str) -> FileLock:
@@ -51,7 +51,7 @@ class Catalog:
                     path.unlink()
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
         self.downloads.close()
 
 

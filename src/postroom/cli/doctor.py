@@ -1,29 +1,37 @@
 """postroom doctor."""
 
-from postroom.app.doctor import Finding, examine
-from postroom.app.room import Postroom
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from postroom.app.checks.findings import Finding
+from postroom.app.doctor import examine
 from postroom.cli.terminal import print_json, say
 
-_STYLES = {"ok": "", "warning": "yellow", "failed": "red"}
+_STYLES = {"ok": "", "warning": "yellow", "failed": "red", "skipped": "dim"}
 
 
-def run_doctor(room: Postroom, as_json: bool) -> int:
-    found = list(examine(room))
+def run_doctor(
+    config_file: Path | None, mail_paths: Sequence[Path], account: str | None, as_json: bool
+) -> int:
+    findings = examine(config_file, mail_paths, account)
+    found = list(findings if as_json else _shown(findings))
+    statuses = [finding.status for finding in found]
     if as_json:
-        items = [{"check": check, **finding._asdict()} for check, finding in found]
+        items = [{"check": finding.check, **finding._asdict()} for finding in found]
         print_json({"items": [{key: text for key, text in item.items() if text} for item in items]})
     else:
-        _show(found)
-    return int(any(finding.status == "failed" for _, finding in found))
+        say("\n" + ", ".join(f"{statuses.count(s)} {s}" for s in _STYLES if s in statuses))
+    return int("failed" in statuses)
 
 
-def _show(found: list[tuple[str, Finding]]) -> None:
-    last_heading = ""
-    for check, finding in found:
-        heading = f"{check}: {finding.subject}" if finding.subject else check
-        if heading != last_heading:
-            say(heading, "bold")
-            last_heading = heading
-        say(f"  {finding.status:8} {finding.message}", _STYLES[finding.status])
+def _shown(findings: Iterable[Finding]) -> Iterator[Finding]:
+    subject = ""
+    for finding in findings:
+        if finding.subject != subject:
+            say(subject := finding.subject, "bold")
+        say(f"  {finding.status:8}{finding.check:14}{finding.message}", _STYLES[finding.status])
         if finding.fix:
-            say(f"  {'':8} {finding.fix}")
+            say(f"  {'':22}{finding.fix}")
+        sys.stdout.flush()
+        yield finding

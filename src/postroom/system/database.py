@@ -99,6 +99,24 @@ class Database:
         except _STORAGE_FAULTS as fault:
             raise StorageError(f"{self.path} cannot be used: {fault}.") from fault
 
+    def verify(self, seconds: float) -> bool:
+        """Look for damage, making and migrating nothing. False if the time ran out first."""
+        deadline = time.monotonic() + seconds
+        try:
+            opened = apsw.Connection(str(self.path), apsw.SQLITE_OPEN_READWRITE)
+            with contextlib.closing(opened) as connection:
+                self._prepare(connection)
+                db = Transaction(connection)
+                with db.until(lambda: time.monotonic() > deadline):
+                    verdict = db.value("PRAGMA quick_check(1)")
+        except TimeoutError:
+            return False
+        except _STORAGE_FAULTS as fault:
+            raise StorageError(f"{self.path} cannot be used: {fault}.") from fault
+        if verdict != "ok" and time.monotonic() <= deadline:  # FTS5 reports being interrupted
+            raise StorageError(f"{self.path} is damaged.")
+        return bool(verdict == "ok")
+
     def close(self) -> None:
         idle, self._idle = self._idle, []
         for connection in idle:
@@ -126,6 +144,12 @@ class Database:
         with self._opening:
             self._create_file()
             connection = apsw.Connection(str(self.path))
+        if self._prepare(connection) < len(self._migrations):
+            self._migrate(connection)
+        return connection
+
+    def _prepare(self, connection: apsw.Connection) -> int:
+        """Gives the file's version."""
         connection.set_busy_timeout(_BUSY_SECONDS * 1000)
         version = connection.pragma("user_version")
         if version > len(self._migrations):
@@ -138,9 +162,7 @@ class Database:
         connection.pragma("cache_size", -_CACHE_KIB)
         for name, function in self._functions.items():
             connection.create_scalar_function(name, function, deterministic=True)
-        if version < len(self._migrations):
-            self._migrate(connection)
-        return connection
+        return int(version)
 
     def _create_file(self) -> None:
         # Never open a file that exists: closing it would drop SQLite's POSIX locks on it.

@@ -55,6 +55,7 @@ def doctor(thunderbird):
     done = postroom("--mail", thunderbird.profile, "doctor", "--json")
     items = json.loads(done.stdout)["items"]
     assert done.returncode == any(item["status"] == "failed" for item in items)
+    items = [item for item in items if item["check"] == "thunderbird"]
     assert all(item.get("fix") for item in items if item["status"] != "ok")
     return [f"{item['status']}: {item['message']}" for item in items]
 

@@ -113,12 +113,7 @@ class Mbsync:
             return True
 
     def _run(self, arguments: Sequence[str], timeout: float) -> tuple[int, str]:
-        search = os.pathsep.join([os.environ.get("PATH", os.defpath), *_ALSO_SEARCHED])
-        program = shutil.which("mbsync", path=search)
-        if not program:
-            raise ConnectionFailed(
-                "mbsync is not installed, or is not on PATH.", hint="Install the isync package."
-            )
+        program = find_program()
         try:
             # Before 1.5, relative paths start where mbsync does.
             done = run_command([os.path.abspath(program), *arguments], timeout, self._config.base)
@@ -152,6 +147,15 @@ class Mbsync:
             said = "".join(filter(str.isprintable, complaint[0])).rstrip(".")
             return ProtocolError(f"mbsync failed: {said}.", hint=hint)
         return ProtocolError(f"mbsync failed with status {status}.", hint=hint)
+
+
+def find_program() -> str:
+    search = os.pathsep.join([os.environ.get("PATH", os.defpath), *_ALSO_SEARCHED])
+    if program := shutil.which("mbsync", path=search):
+        return program
+    raise ConnectionFailed(
+        "mbsync is not installed, or is not on PATH.", hint="Install the isync package."
+    )
 
 
 def _far_name(link: Link) -> str:

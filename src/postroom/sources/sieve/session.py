@@ -31,8 +31,8 @@ class Session:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._socket = network.connect(endpoint)
-        self._input = self._socket.makefile("rb")
+        self.socket = network.connect(endpoint)
+        self._input = self.socket.makefile("rb")
         self._allowance = _LARGEST
         try:
             self.capabilities = _capabilities(self._reply("the connection"))
@@ -71,7 +71,7 @@ class Session:
 
     def _drop(self) -> None:
         self._input.close()
-        self._socket.close()
+        self.socket.close()
 
     def _start_tls(self) -> None:
         if "STARTTLS" not in self.capabilities:
@@ -81,14 +81,14 @@ class Session:
             )
         self.run("STARTTLS")
         self._input.close()  # and with it anything that was sent ahead in plain text
-        self._socket = network.start_tls(self._socket, self.endpoint)
-        self._input = self._socket.makefile("rb")
+        self.socket = network.start_tls(self.socket, self.endpoint)
+        self._input = self.socket.makefile("rb")
         self.capabilities = _capabilities(self._reply("STARTTLS"))
 
     def _send(self, *words: bytes) -> None:
         self._allowance = _LARGEST
         with self._talking():
-            self._socket.sendall(b" ".join(words) + b"\r\n")
+            self.socket.sendall(b" ".join(words) + b"\r\n")
 
     def _reply(self, command: str) -> list[Line]:
         return list(iter(lambda: self._line(command), None))

@@ -51,8 +51,11 @@ class SmtpSender:
         """Connects as `send` does, and leaves. False if there was no login to make."""
         from postroom.sources.smtp.session import open_session
 
-        with open_session(self._endpoint) as session:
-            return self._log_in(session)
+        def attempt() -> bool:
+            with open_session(self._endpoint) as session:
+                return self._log_in(session)
+
+        return renewing_once(attempt)
 
     def _log_in(self, session: "Session") -> bool:
         from postroom.sources.smtp.login import log_in

@@ -1,0 +1,69 @@
+"""Findings, and running a check so that it can neither hang nor stop the others."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable
+from typing import Literal, NamedTuple
+
+from postroom.model.errors import PostroomError, as_postroom_error
+
+CHECK_SECONDS = 100.0  # a password command alone may take 60
+
+
+class Finding(NamedTuple):
+    status: Literal["ok", "warning", "failed", "skipped"]
+    message: str
+    fix: str = ""
+    subject: str = ""
+    check: str = ""
+
+
+class Check(NamedTuple):
+    name: str
+    look: Callable[[], Iterable[Finding]]
+    fix: str  # for a failure that brings none
+    seconds: float | None = None
+
+
+# Returns why the checks that depend on it are to be skipped, or "".
+Outcome = Generator[Finding, None, str]
+
+
+def run(subject: str, *checks: Check, blocked: str = "") -> Outcome:
+    """Each check depends on those before it."""
+    for check in checks:
+        found = [Finding("skipped", blocked)] if blocked else _attempt(check)
+        for finding in found:
+            fix = finding.fix or (check.fix if finding.status in ("warning", "failed") else "")
+            message, fix, shown = map(_one_line, (finding.message, fix, subject))
+            yield Finding(finding.status, message, fix, shown, check.name)
+            if finding.status == "failed":
+                blocked = f"It depends on {check.name} ({subject}), which failed."
+    return _one_line(blocked)
+
+
+def _attempt(check: Check) -> list[Finding]:
+    found: list[Finding] = []
+
+    def work() -> None:
+        try:
+            for finding in check.look():
+                found.append(finding)
+        except (PostroomError, OSError) as fault:
+            error = as_postroom_error(fault)
+            # A hint that names a tool is for the assistant.
+            is_for_owner = not any(t in error.hint for t in ("sync_mail", "list_accounts"))
+            found.append(Finding("failed", error.message, error.hint if is_for_owner else ""))
+        except Exception as fault:  # its text could hold a secret
+            found.append(Finding("failed", f"The check broke off with {type(fault).__name__}."))
+
+    # A resolver, a keyring or a network disk has no timeout of its own.
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(seconds := check.seconds or CHECK_SECONDS)
+    if thread.is_alive():
+        return [*found, Finding("failed", f"No answer in {seconds:g} seconds.")]
+    return found
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,79 @@
+"""The state file, the catalogs, and how much of the mail they hold."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from postroom.app.account import Account
+from postroom.app.checks.findings import Check, Finding, run
+from postroom.catalog.catalog import Catalog, get_status
+from postroom.catalog.view import View
+from postroom.sync import coverage
+from postroom.system.database import Database
+
+_VERIFYING_SECONDS = 10.0
+
+
+def state(database: Database) -> Iterator[Finding]:
+    fix = (
+        "See that the disk has room. If the file is damaged, stop postroom and restore it from"
+        " a backup. Moving it away also works, but loses undo, the outbox, and the contacts,"
+        " rules and searches that postroom keeps."
+    )
+    yield from run("postroom", Check("state", lambda: _sound(database), fix))
+
+
+def cache(account: Account, cache_dir: Path, sync_command: str) -> Iterator[Finding]:
+    """The account's own catalog is a scratch one, since opening an account makes it."""
+    catalog = Catalog(
+        cache_dir,
+        account.source.key,
+        headers_only=account.catalog.headers_only,
+        with_attachments=account.catalog.with_attachments,
+    )
+    rebuild = f"Stop postroom, delete {catalog.database.path}, and run: {sync_command}"
+    with closing(catalog):
+        yield from run(
+            account.name,
+            Check("catalog", lambda: _sound(catalog.database), rebuild),
+            Check("sync", lambda: _coverage(account, catalog), f"Run: {sync_command}"),
+        )
+
+
+def _sound(database: Database) -> Iterator[Finding]:
+    path = database.path
+    folder = next(up for up in path.parents if os.path.exists(up))
+    if not folder.is_dir():
+        yield Finding("failed", f"{folder} is a file, not a folder.", "Move it away.")
+    elif not all(os.access(p, os.R_OK | os.W_OK) for p in (folder, path) if os.path.exists(p)):
+        fix = "Give it and its folder back to this user, with chown and chmod."
+        yield Finding("failed", f"{path} cannot be written.", fix)
+    elif not path.exists():
+        yield Finding("ok", f"{path.name} will be made when it is needed.")
+    elif database.verify(_VERIFYING_SECONDS):
+        yield Finding("ok", f"{path.name} is sound.")
+    else:
+        yield Finding("ok", f"{path.name} showed no damage in {_VERIFYING_SECONDS:g} seconds.")
+
+
+def _coverage(account: Account, catalog: Catalog) -> Iterator[Finding]:
+    never = Finding("warning", "It has not been synced yet.")
+    if not catalog.database.path.exists():
+        yield never
+        return
+    with catalog.reading() as db:
+        view, synced = View(db, account.settings.hidden_folders), get_status(db, "synced")
+        if not (synced or view.scope.stored or get_status(db, "problem")):
+            yield never
+            return
+        gaps = coverage.missing_mail(view, None, None, checking=False)
+        if not catalog.headers_only:
+            gaps += coverage.missing_text(account.target, view, view.scope.names.keys(), False)
+        gaps += coverage.missing_attachments(account.target, view)
+    for gap in gaps:
+        yield Finding("warning", f"Incomplete: {gap}.")
+    if not gaps:
+        when = time.strftime(" as of %Y-%m-%d %H:%M", time.localtime(synced)) if synced else ""
+        yield Finding("ok", f"Complete{when}.")
