@@ -229,6 +229,12 @@ def test_it_warns_of_variables_and_copies_no_secret(capsys, monkeypatch):
     assert "hunter2" not in out + err
 
 
+def test_it_warns_of_a_restriction_that_only_the_shell_has(capsys, monkeypatch):
+    monkeypatch.setenv("MAIL_READ_ONLY", "true")
+    assert main(["install", "codex"]) == 0
+    assert "variables: MAIL_READ_ONLY." in capsys.readouterr().err
+
+
 _TEXT = st.text('ab,"\\/*{}] \n', max_size=4)
 _VALUES = st.recursive(
     _TEXT | st.integers(),

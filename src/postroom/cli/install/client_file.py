@@ -15,6 +15,7 @@ from typing import Any
 from postroom.cli.install import json_text, toml_text
 from postroom.cli.install.clients import Client
 from postroom.model.errors import ConfigError, Stale, describe
+from postroom.system.files import put_in_place
 
 NAME = "postroom"
 _BY_HAND = "Nothing was changed. Mend the file, or add what --print shows by hand."
@@ -23,8 +24,8 @@ _MARK = "\ufeff"
 
 def snippet(client: Client, entry: dict[str, Any]) -> str:
     """A whole file that holds only this entry."""
-    syntax = toml_text if client.syntax == "toml" else json_text
-    return syntax.put("", [client.servers_key], {NAME: entry}, "\n")
+    put = toml_text.put if client.syntax == "toml" else json_text.put
+    return put("", [client.servers_key], {NAME: entry}, "\n")
 
 
 class ClientFile:
@@ -151,6 +152,6 @@ def _write(target: Path, data: bytes) -> None:
                 with contextlib.suppress(PermissionError):
                     os.chown(draft, before.st_uid, before.st_gid)
             shutil.copymode(target, draft)
-        os.replace(draft, target)
+        put_in_place(draft, target)
     finally:
         Path(draft).unlink(missing_ok=True)

@@ -10,7 +10,8 @@ from typing import Any
 import postroom
 from postroom.app.discovery import find_accounts
 from postroom.cli.install.clients import Client
-from postroom.config.loading import parse_settings, read_config
+from postroom.config.legacy.joining import join_settings
+from postroom.config.loading import read_config
 from postroom.config.places import find_places
 from postroom.config.variables import VARIABLE_PATTERN
 
@@ -69,17 +70,18 @@ def cautions(config: Path | None, mail: Sequence[Path], given: Mapping[str, str]
     """
     config_file = find_places(config).config_file
     data = read_config(config_file, required=config is not None)
-    settings = parse_settings(data, config_file)
+    settings = join_settings(data, config_file)
     found = find_accounts(settings, config_file, mail)
     if not (found.accounts or found.failures or settings.calendars or settings.address_books):
         yield "No account is set up yet. Add one with: postroom setup"
     # Dropping NULs makes UTF-16 as good as UTF-8 for finding ASCII names.
     text = re.sub(r"(?m)^\s*#.*", "", data.decode(errors="ignore").replace("\0", ""))
     named = set(re.findall(rf"(?<!\$){VARIABLE_PATTERN}", text))
-    named |= {name for name in os.environ if name.startswith(("MAIL_", "MBSYNC_"))}
+    named |= {name for name in os.environ if name.startswith(("MAIL_", "MBSYNC_", "LINGTAI_"))}
     if missing := sorted(named - set(given) - _GIVEN_BY_CLIENTS):
         yield (
             f"A client does not pass on your shell's variables: {', '.join(missing)}."
+            " Accounts and limits that they set will be missing there."
             " Add them to `env` in postroom's entry, or put the settings in"
             f" {config_file} and the passwords in the keyring."
         )
