@@ -57,7 +57,7 @@ def test_renaming_keeps_subscriptions_and_never_merges(mailbox, source):
     writer.rename_folder("A", "B/ü")
     with pytest.raises(NotFound):
         source.reader.folder_map("A")
-    assert [writer.is_subscribed(n) for n in ("B/ü", "B/ü/on", "B/ü/off")] == [True, True, False]
+    assert writer.unsubscribed(["B/ü", "B/ü/on", "B/ü/off"]) == {"B/ü/off"}
     with mailbox.client() as client:
         assert [name for *_, name in client.list_sub_folders("INBOX.", "A*")] == ["INBOX.Ab"]
 

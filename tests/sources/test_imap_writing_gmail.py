@@ -92,6 +92,6 @@ def test_renaming_and_deleting_a_label_keep_its_mail(gmail, writer):
     writer.rename_folder("Work", "Job")
     writer.delete_folder("Job/Q1")
     assert everything_in(writer, ALL_MAIL)[1]["1"].marks == labels("Job")
-    assert writer.is_subscribed("Job")
+    assert not writer.unsubscribed(["Job"])
     with pytest.raises(InvalidArgument):
         writer.delete_folder(STARRED)

@@ -218,13 +218,13 @@ def test_unfit_names_are_refused(tmp_path, inbox, name):
 def test_subscriptions_follow_their_folders(root):
     writer = writer_of(root)
     writer.create_folder("Old/Über")
-    assert writer.is_subscribed("Old")
+    assert not writer.unsubscribed(["Old"])
     writer.subscribe("Old", False)
     writer.rename_folder("Old", "Past")
     assert (root / "subscriptions").read_text() == "V\t2\n\nINBOX\nPast\t&ANw-ber\n"
     (root / "subscriptions").write_text("Past.&ANw-ber\r\n")
     writer.create_folder("a/b")
-    assert [writer.is_subscribed(n) for n in ("Past", "Past/Über", "a/b")] == [False, True, True]
+    assert writer.unsubscribed(["Past", "Past/Über", "a/b"]) == {"Past"}
 
 
 @pytest.mark.parametrize("opened", ["", ".Old"])

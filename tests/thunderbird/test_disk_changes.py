@@ -103,6 +103,14 @@ def test_mail_keeps_its_id_when_its_body_arrives_and_in_the_trash(files, tools, 
     assert synced(tools, "in:trash quince")[subject]["id"] == message
 
 
+def test_a_header_that_the_summary_does_not_keep_is_not_called_missing(files, tools):
+    inbox = files.imap()
+    inbox.add(mail("Stored"))
+    inbox.add(mail("Online", x_job="7"), flags=0, store=False)
+    assert [*synced(tools, "-header:X-Job")] == ["Stored"]
+    assert "1 messages are left out" in tools.search_mail(query="header:X-Job")["incomplete"]
+
+
 def test_local_mail_is_right_while_its_summary_lags(files, tools):
     keep = files.local()
     doomed = keep.add(mail("Doomed"))

@@ -272,3 +272,51 @@ def test_a_stored_draft_is_checked_like_new_mail(tools, receive, options, why):
     draft = receive(**{"folder": "Drafts", "sender": "ada@example.org", **options})
     with pytest.raises(PostroomError, match=why):
         composed(tools, draft=draft)
+
+
+def test_without_leaves_out_what_would_come_by_itself(receive, save):
+    original = receive("Lease", attachments=[PDF])
+    reply = save(reply=original, body="Yes.", without=["signature", "quote"])
+    assert (text_of(reply).strip(), reply["In-Reply-To"]) == ("Yes.", original)
+    forward = save(forward=original, without="attachments")
+    assert not files_of(forward) and "Nothing much." in text_of(forward)
+    first = save(forward=original, cc="e@example.net", bcc="f@example.net")
+    second = save(replace=first["Message-ID"], without=["attachments", "cc"])
+    assert (files_of(second), second["Cc"], second["Bcc"]) == ([], None, "f@example.net")
+    for arguments, why in (
+        ({"body": "x", "without": "to"}, "without takes"),
+        ({"replace": second["Message-ID"], "without": "quote"}, "Give body"),
+        ({"forward": original, "as_attachment": True, "without": "attachments"}, "keeps"),
+    ):
+        with pytest.raises(Refused, match=why):
+            save(**arguments)
+
+
+def test_a_read_receipt_goes_to_the_owner_alone(tools, receive, save):
+    name = "Disposition-Notification-To"
+    first = save(body="x", headers={name: "Ada <ada@example.org>"})
+    assert save(replace=first["Message-ID"], body="y").get_all(name) == ["ada@example.org"]
+    with pytest.raises(Refused, match="read receipt"):
+        save(body="x", headers={name: "e@example.net"})
+    foreign = receive(
+        folder="Drafts", sender="ada@example.org", disposition_notification_to="e@example.net"
+    )
+    assert composed(tools, draft=foreign).letter.headers == ()
+
+
+def test_html_shows_an_attachment_by_its_cid(maildir, save):
+    write_config(maildir.config + IDENTITY + "allow_html = true\n")
+    logo = {"base64": "AA", "name": "logo.png", "cid": "logo"}
+    draft = save(html='<p>Hi</p><img src="cid:logo">', attachments=[logo])
+    [image] = [part for part in draft.walk() if part.get_content_type() == "image/png"]
+    assert (image["Content-ID"], image.get_content_disposition()) == ("<logo>", "inline")
+    with pytest.raises(Refused, match="not a cid"):
+        save(body="x", attachments=[logo | {"cid": "a\nBcc: e@example.net"}])
+
+
+def test_reply_to_can_be_any_of_the_owners_addresses_and_no_other(save):
+    draft = save(body="x", headers={"reply-to": "shop@example.net", "X-Priority": "1"})
+    assert (draft.get_all("Reply-To"), draft["X-Priority"]) == (["shop@example.net"], "1")
+    for value in ("shop@example.net, e@example.net", "shop@example.net\nBcc: e@example.net"):
+        with pytest.raises(Refused):
+            save(body="x", headers={"Reply-To": value})

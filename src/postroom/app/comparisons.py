@@ -1,6 +1,7 @@
-"""An account's answers to the comparisons in rules, and in searches saved by another program."""
+"""An account's answers to comparisons: in rules, `header:` and another program's searches."""
 
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -17,35 +18,42 @@ _ADDRESS_HEADERS = ("to", "cc", "bcc")
 
 
 def compared(
-    account: Account, view: View, queries: Sequence[Query]
+    account: Account, view: View, queries: Sequence[Query], seconds: float = math.inf
 ) -> tuple[list[Query], list[str]]:
     """Queries that the catalog can run, and clauses on what they leave out."""
-    resolved, undecided = comparing.resolve(view, queries, partial(_headers, account, view))
-    gap = f"{undecided} messages are left out, whose text or headers are not on this computer"
-    return resolved, [gap] if undecided else []
+    found = comparing.resolve(view, queries, partial(_headers, account, view), seconds)
+    gaps = (
+        (found.undecided, "whose text or headers are not on this computer"),
+        (found.unreached, "the oldest, for lack of time: narrow the query by date or folder"),
+    )
+    return found.queries, [f"{count} messages are left out, {why}" for count, why in gaps if count]
 
 
 def _headers(
     account: Account, view: View, seqs: Sequence[int], names: set[str]
 ) -> dict[int, HeaderValues]:
-    return {seq: _values(raw, names) for seq, raw in _header_blocks(account, view, seqs)}
+    found: dict[int, HeaderValues] = {}
+    for seq, raw, is_complete in _header_blocks(account, view, seqs):
+        known = names if is_complete else _ADDRESS_HEADERS
+        found[seq] = dict.fromkeys(known, ()) | dict(_values(raw, names))
+    return found
 
 
 def _header_blocks(
     account: Account, view: View, seqs: Sequence[int]
-) -> Iterator[tuple[int, bytes]]:
+) -> Iterator[tuple[int, bytes, bool]]:
     in_files: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     for seq, message in view.summaries(seqs).items():
         if not account.source.server:
             home, locator = message.placements[0].home, message.placements[0].locator
             in_files[home.name, home.progress.checkpoint.epoch][locator] = seq
         elif download := account.downloaded(message, Extent.HEADERS):
-            yield seq, download.raw
+            yield seq, download.raw, True
     for (folder, epoch), by_locator in in_files.items():
         with contextlib.suppress(PostroomError, OSError):  # the rest count as undecided
             for copy in account.source.reader.fetch(folder, epoch, [*by_locator], Extent.HEADERS):
                 if not copy.error:
-                    yield by_locator[copy.locator], copy.raw
+                    yield by_locator[copy.locator], copy.raw, not copy.is_stand_in
 
 
 def _values(raw: bytes, names: set[str]) -> HeaderValues:

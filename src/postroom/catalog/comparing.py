@@ -1,20 +1,24 @@
 """Rules compare letters, which the word index cannot. So each comparison is made here."""
 
 import json
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from postroom.catalog.compression import unpack
 from postroom.catalog.schema import Trait
 from postroom.catalog.selection import Selection
 from postroom.catalog.view import View
-from postroom.model.query import Among, And, Compared, How, Not, Query
+from postroom.model.query import MESSAGE_ID, Among, And, Compared, How, Not, Query, Term
 from postroom.query.tree import relaxed, rewrite, terms
 
 _RECIPIENTS = ("to", "cc", "bcc")
 _BATCH = 2000
 
 # A message's decoded headers by lower-case name. An address header lists (name, address).
+# One that the message lacks is empty, and one that cannot be known is left out.
 HeaderValues = Mapping[str, Sequence[tuple[str, ...]]]
 # Gives those that can be had without the network.
 HeaderLoader = Callable[[Sequence[int], set[str]], Mapping[int, HeaderValues]]
@@ -33,19 +37,29 @@ class _Row(NamedTuple):
 class Resolved(NamedTuple):
     queries: list[Query]
     undecided: int  # messages that lack what a comparison needs. None of them is a hit
+    unreached: int = 0  # the oldest, for which there was no time. Nor is any of these
 
 
-def resolve(view: View, queries: Sequence[Query], load_headers: HeaderLoader) -> Resolved:
+def resolve(
+    view: View, queries: Sequence[Query], load_headers: HeaderLoader, seconds: float = math.inf
+) -> Resolved:
     """The queries with each `Compared` replaced by the messages that meet it."""
+    deadline = time.monotonic() + seconds
+    queries = [rewrite(query, partial(_looked_up, view)) for query in queries]
     comparing = [query for query in queries if _comparisons(query)]
     if not comparing:
         return Resolved(list(queries), 0)
     wanted = {term for query in comparing for term in _comparisons(query)}
     widest = {relaxed(query, wanted) for query in comparing}
-    seqs = sorted({seq for query in widest for seq in view.newest(Selection(query, view.scope))})
+    candidates = {seq for query in widest for seq in view.newest(Selection(query, view.scope))}
+    seqs = sorted(candidates, reverse=True)
+    unreached: list[int] = []
     met: dict[Compared, set[int]] = {term: set() for term in wanted}
     unknown: dict[Compared, set[int]] = {term: set() for term in wanted}
     for start in range(0, len(seqs), _BATCH):
+        if start and time.monotonic() > deadline:
+            unreached = seqs[start:]
+            break
         rows = _rows(view, seqs[start : start + _BATCH], any(t.part == "body" for t in wanted))
         for term, seq, verdict in _verdicts(wanted, rows, load_headers):
             (unknown if verdict is None else met)[term].add(seq)
@@ -53,9 +67,18 @@ def resolve(view: View, queries: Sequence[Query], load_headers: HeaderLoader) ->
     def replaced(query: Query) -> Query:
         exact = rewrite(query, lambda t: Among(frozenset(met[t])) if isinstance(t, Compared) else t)
         left_out = frozenset(seq for term in _comparisons(query) for seq in unknown[term])
+        left_out = left_out.union(unreached if query in comparing else ())
         return And((exact, Not(Among(left_out)))) if left_out else exact
 
-    return Resolved(list(map(replaced, queries)), len(set().union(*unknown.values())))
+    undecided = set().union(*unknown.values())
+    return Resolved(list(map(replaced, queries)), len(undecided), len(unreached))
+
+
+def _looked_up(view: View, term: Term) -> Query:
+    """A whole Message-ID has an index."""
+    if isinstance(term, Compared) and (term.part, term.how) == (MESSAGE_ID, How.IS):
+        return Among(frozenset(view.by_message_id(term.text.strip("<>"))))
+    return term
 
 
 def _comparisons(query: Query) -> list[Compared]:
@@ -98,9 +121,9 @@ def _verdicts(
     if asking:
         headers = load_headers(sorted({seq for _, seq in asking}), {t.part for t, _ in asking})
         for term, seq in asking:
-            if seq not in headers:
+            if term.part not in headers.get(seq, ()):
                 yield term, seq, None
-            elif any(_holds(term, value) for value in headers[seq].get(term.part, ())):
+            elif any(_holds(term, value) for value in headers[seq][term.part]):
                 yield term, seq, True
 
 

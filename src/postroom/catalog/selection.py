@@ -31,6 +31,7 @@ _FLAG_TESTS = {
     Mark.UNREAD: f"NOT @.flags & {Flag.SEEN.value}",
     Mark.FLAGGED: f"@.flags & {Flag.FLAGGED.value}",
     Mark.ANSWERED: f"@.flags & {Flag.ANSWERED.value}",
+    Mark.FORWARDED: f"@.flags & {Flag.FORWARDED.value}",
     Mark.DRAFT: f"@.flags & {Flag.DRAFT.value}",
 }
 _TRAITS = {Mark.BULK: Trait.BULK, Mark.ATTACHMENT: Trait.ATTACHMENT, Mark.INVITE: Trait.INVITE}

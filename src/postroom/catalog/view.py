@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from postroom.catalog import folders
 from postroom.catalog.catalog import get_status
@@ -94,6 +94,13 @@ class View:
 
     def threads_of_hits(self, selection: Selection) -> list[tuple[int, int]]:
         sql = f"SELECT seq, thread FROM ({selection.sql()}) CROSS JOIN messages USING(seq)"
+        return self.db.rows(sql, selection.bindings)
+
+    def column_of_hits(
+        self, selection: Selection, column: Literal["size", "sender", "subject"]
+    ) -> list[tuple[int, Any]]:
+        table = "summaries" if column == "subject" else "messages"
+        sql = f"SELECT seq, {column} FROM ({selection.sql()}) CROSS JOIN {table} USING(seq)"
         return self.db.rows(sql, selection.bindings)
 
     def attachments_of_hits(self, selection: Selection) -> list[tuple[int, tuple[Attachment, ...]]]:

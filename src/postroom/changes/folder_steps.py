@@ -23,7 +23,7 @@ def obstacle(mailboxes: Mailboxes, step: Step) -> str:
         is_taken = any((each + "/").startswith(step.to.folder + "/") for each in listed)
         return "name_taken" if is_taken else ""
     if step.kind == Kind.SUBSCRIBE:
-        return "unchanged" if mailboxes.writer(account).is_subscribed(name) == step.value else ""
+        return "unchanged" if _is_subscribed(mailboxes, account, name) == step.value else ""
     in_use = listed[name].is_label and _labels_mail(mailboxes, account, name)
     return "not_empty" if has_children or in_use else ""
 
@@ -63,7 +63,11 @@ def settle(mailboxes: Mailboxes, echo: Echo, row: Row) -> None:
         happened = any((each + "/").startswith(step.to.folder + "/") for each in names)
         change = (name, step.to.folder)
     else:
-        happened = mailboxes.writer(account).is_subscribed(name) == step.value
+        happened = _is_subscribed(mailboxes, account, name) == step.value
     row.status, row.reason = (Status.DONE, "") if happened else (Status.FAILED, NOT_DONE)
     if happened and change:
         echo.folder_changed(account, *change)
+
+
+def _is_subscribed(mailboxes: Mailboxes, account: str, name: str) -> bool:
+    return not mailboxes.writer(account).unsubscribed([name])

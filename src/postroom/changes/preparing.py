@@ -35,7 +35,8 @@ class Preparer:
         if reason := folder_steps.obstacle(self._mailboxes, step):
             return Prepared(skipped=[(step, reason)])
         if step.kind == Kind.DELETE_FOLDER:
-            subscribed = self._mailboxes.writer(step.spot.account).is_subscribed(step.spot.folder)
+            writer = self._mailboxes.writer(step.spot.account)
+            subscribed = not writer.unsubscribed([step.spot.folder])
             step = replace(step, value=subscribed)
         return Prepared([Row(self._operation, step, index, step.spot)])
 

@@ -5,6 +5,7 @@ import re
 from postroom.model.errors import InvalidArgument, PermissionDenied
 
 FORWARDED_ID = "X-Forwarded-Message-Id"  # as Thunderbird names a forward's original
+RECEIPT_TO = "Disposition-Notification-To"  # asks for a read receipt (RFC 8098 2.1)
 
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NAME = re.compile("[A-Za-z][A-Za-z0-9-]{0,59}")
@@ -53,6 +54,7 @@ def custom_header(name: str, value: str) -> tuple[str, str]:
         raise PermissionDenied(
             f"The header {name} cannot be set.",
             hint=f"Allowed are {', '.join(_STANDARD)}, and X- headers that do not direct mail."
+            " Reply-To and Disposition-Notification-To can name the owner."
             " Recipients, subject and threading have their own arguments.",
         )
     return name, value.strip()

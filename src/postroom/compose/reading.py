@@ -6,7 +6,7 @@ from dataclasses import replace
 from postroom.compose.addresses import with_honest_name
 from postroom.compose.building import MEDIA_TYPE
 from postroom.compose.folding import is_message_id
-from postroom.compose.headers import is_allowed
+from postroom.compose.headers import RECEIPT_TO, is_allowed
 from postroom.compose.letter import File, Letter
 from postroom.mime.attachments import is_attachment, require_held
 from postroom.mime.charsets import decode
@@ -100,3 +100,5 @@ def _other_headers(root: Part) -> Iterator[tuple[str, str]]:
     for raw_name, value in all_fields(root.block):
         if is_allowed(name := raw_name.decode("ascii")):
             yield name, header_value(value, root.charset)
+        elif name.lower() == RECEIPT_TO.lower():
+            yield RECEIPT_TO, header_value(value, root.charset)

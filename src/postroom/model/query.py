@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeAlias
 
+MESSAGE_ID = "message-id"
+
 
 class Field(StrEnum):
     ANY = "any"  # subject, body, names, addresses and file names
@@ -24,6 +26,7 @@ class Mark(StrEnum):
     UNREAD = "unread"
     FLAGGED = "flagged"
     ANSWERED = "answered"
+    FORWARDED = "forwarded"
     DRAFT = "draft"
     BULK = "bulk"
     ATTACHMENT = "attachment"
@@ -119,7 +122,7 @@ class Aged(Dated):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Compared(_Node):
-    """In a rule: text is compared letter by letter, not as words. No typed query makes one."""
+    """Text is compared letter by letter, not as words: in a rule, and for `header:`."""
 
     part: str  # "body", or a header's name in lower case
     how: How

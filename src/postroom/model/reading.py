@@ -38,6 +38,7 @@ class Fetched(NamedTuple):
     arrived: float | None = None  # Unix time; dates a message that has no date of its own
     error: str = ""  # why the copy could not be read; `raw` is then empty
     excerpt: str = ""  # with headers alone: text to search until the body can be had
+    is_stand_in: bool = False  # `raw` is made from a summary, which keeps only a few headers
 
 
 class MailReader(Protocol):

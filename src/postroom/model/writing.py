@@ -50,6 +50,7 @@ class Abilities(NamedTuple):
     # Its folders are labels on one copy, but cannot be read or set as labels: Gmail without
     # All Mail. What is done in one folder can then reach the others.
     shares_copies: bool = False
+    daily_upload: int | None = None  # bytes, beyond which the provider may suspend the account
 
 
 class MailWriter(Protocol):
@@ -112,7 +113,8 @@ class MailWriter(Protocol):
     def delete_folder(self, name: str) -> None:
         """Raises `NotEmpty` if it holds any copy, even one flagged deleted. A label holds none."""
 
-    def is_subscribed(self, name: str) -> bool: ...
+    def unsubscribed(self, names: Sequence[str]) -> set[str]:
+        """Those of these folders that are not subscribed to."""
 
     def subscribe(self, name: str, subscribed: bool) -> None: ...
 

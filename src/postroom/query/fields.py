@@ -23,6 +23,7 @@ from postroom.model.query import (
     Text,
 )
 from postroom.query.dates import DATE_FIELDS, date_term
+from postroom.query.headers import header_term, message_id_term
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,13 @@ _NAME_FIELDS: dict[str, Callable[[str], Query]] = {
 }
 _NO_WILDCARD = (*_TEXT_FIELDS, "tag", "label")
 _SIZE_FIELDS = ("larger", "smaller", "size")
-FIELDS = (*_TEXT_FIELDS, *_NAME_FIELDS, "is", "has", *DATE_FIELDS, *_SIZE_FIELDS)
+_HEADER_FIELDS = {"header": header_term, "message_id": message_id_term}
+FIELDS = (*_TEXT_FIELDS, *_NAME_FIELDS, "is", "has", *DATE_FIELDS, *_SIZE_FIELDS, *_HEADER_FIELDS)
 _SYNONYMS = {
     "folder": "in",
     "mailbox": "in",
+    "msgid": "message_id",
+    "rfc822msgid": "message_id",
     "newer": "newer_than",
     "older": "older_than",
     "larger_than": "larger",
@@ -79,6 +83,7 @@ _STATES: dict[str, Query] = {
         ("is:unflagged is:unstarred", Not(Is(Mark.FLAGGED))),
         ("is:answered is:replied", Is(Mark.ANSWERED)),
         ("is:unanswered is:unreplied", Not(Is(Mark.ANSWERED))),
+        ("is:forwarded", Is(Mark.FORWARDED)),
         ("is:draft is:drafts", Is(Mark.DRAFT)),
         ("is:bulk", Is(Mark.BULK)),
         ("has:attachment has:attachments", Is(Mark.ATTACHMENT)),
@@ -128,8 +133,12 @@ def make_term(value: Value, now: datetime) -> Query:
     if value.field is None or value.field in _TEXT_FIELDS:
         return _text_term(Field(value.field or Field.ANY), value)
     typed = value.text + value.stars
+    if (value.field, typed.lower()) == ("tag", "$forwarded"):  # a keyword that is kept as a flag
+        return Is(Mark.FORWARDED)
     if value.field in _NAME_FIELDS:
         return _NAME_FIELDS[value.field](typed)
+    if value.field in _HEADER_FIELDS:
+        return _HEADER_FIELDS[value.field](typed.strip())
     if value.field in DATE_FIELDS:
         return date_term(value.field, typed.strip(), now)
     if value.field in _SIZE_FIELDS:
@@ -152,8 +161,8 @@ def _state_term(typed: str) -> Query:
         return _STATES[typed.lower()]
     raise InvalidArgument(
         f"Unknown term {typed} in the query. The nearest is {_nearest(typed.lower(), _STATES)}.",
-        hint="Use is:unread, read, flagged, answered, draft or bulk; has:attachment or invite; "
-        "or in: for a folder.",
+        hint="Use is:unread, read, flagged, answered, forwarded, draft or bulk; "
+        "has:attachment or invite; or in: for a folder, such as in:trash.",
     )
 
 

@@ -1,7 +1,7 @@
 """Query text to tokens. Decides what is syntax and what only looks like it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -25,7 +25,7 @@ _QUOTES = '"“”„‟＂'
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
 _SPACE = re.compile(r"\s*")
 _MINUS = re.compile(r"-(?=[^\s)-])")
-_NAME = re.compile(r"([A-Za-z][A-Za-z_-]*)[:：]")
+_NAME = re.compile(r"([A-Za-z][A-Za-z_-]*|(?i:rfc822msgid))[:：]")
 _STRAIGHT_PHRASE = re.compile(r'"((?:\\"|[^"])*)"(\**)')
 _ANY_PHRASE = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}](\**)")
 _URL = re.compile(r"<?(?:[a-z][a-z0-9+.-]*://|www\.)", re.IGNORECASE)
@@ -132,6 +132,9 @@ class _Lexer:
         word = self.text[start : self.at]
         if word in _OPERATORS and not after_colon:
             return Symbol(word)
+        if field == "header" and word.endswith(("=", ":")) and self._is_at_quote():
+            phrase = self._read_phrase(field)
+            return replace(phrase, text=word + phrase.text)
         stem = word if is_url else word.rstrip("*") or word
         return Value(field, stem, stars=word[len(stem) :])
 
@@ -156,6 +159,9 @@ class _Lexer:
             self.at += 1
         if unclosed and not is_url:
             self.at = unclosed[0]
+
+    def _is_at_quote(self) -> bool:
+        return self.text.startswith(tuple(_QUOTES), self.at)
 
     def _quote_is_text(self) -> bool:
         inches = self.text[self.at - 1].isdigit()

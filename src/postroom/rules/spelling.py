@@ -1,5 +1,6 @@
 """A rule's condition as a query that someone could type."""
 
+import contextlib
 import re
 from datetime import UTC, date, datetime, time
 
@@ -98,12 +99,11 @@ def _term(term: Term) -> str:
 
 def _spelling_of(term: Compared) -> str | None:
     plain = f"{'list' if term.part == LIST_HEADER else term.part}:{_value(term.text)}"
-    for text in (plain, plain + "*"):
-        try:
+    header = f"header:{term.part}" + (f"={_value(term.text)}" if term.text else "")
+    for text in (plain, plain + "*", header, f"message_id:{_value(term.text)}"):
+        with contextlib.suppress(PostroomError):
             if read_condition(text) == term:
                 return text
-        except PostroomError:
-            break
     return None
 
 

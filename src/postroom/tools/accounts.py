@@ -39,7 +39,7 @@ def list_accounts(
     An item has `name`, `kind`, `email`, `identities`, `aliases`, `can` and `folders` (`name`,
     `role`, `total`, `unread`, and `problem` if it cannot be synced). An account that cannot be
     opened or reached has `problem` or `error`. `check` adds an IMAP server's capabilities,
-    quota, namespaces and ID.
+    quota, namespaces and ID, and marks the folders that are `unsubscribed`.
 
     `can` holds those of `read`, `flag`, `move`, `delete`, `purge` and `send` that the account
     allows, and `send` is `review` or `direct`.
@@ -53,6 +53,7 @@ def list_accounts(
         if not account or account.casefold() == name.casefold()
     ]
     stores, gaps = _stores(room) if not (account or offset) else ({}, [])
+    gaps += room.skipped_settings
     if room.has_only_stores and not account:
         return {"total": 0, "items": [], **stores, "incomplete": sentence(gaps)}
     if not room.accounts or (account and failed):
@@ -67,6 +68,8 @@ def list_accounts(
             survey.note_missing_mail(each, view)
     for each, item in items.items() if check else ():
         item.update(_check(each))
+        if "error" not in item:
+            _mark_unsubscribed(survey, each, item["folders"])
     searches = _saved_searches(survey)
     bare = (item | {"folders": ()} for item in items.values())
     budget = BUDGET - size_of([failed, searches, stores, *bare])
@@ -167,6 +170,20 @@ def _show(room: Postroom, account: Account, view: View) -> Json:
             for each in folders
         ],
     }
+
+
+def _mark_unsubscribed(survey: Survey, account: Account, folders: list[Json]) -> None:
+    if not account.source.writer:
+        return
+    # One with a problem may be gone from the server.
+    names = [folder["name"] for folder in folders if not folder["problem"]]
+    try:
+        unsubscribed = account.source.writer.unsubscribed(names)
+    except (PostroomError, OSError) as fault:
+        survey.note(account, [f"subscriptions could not be read ({as_postroom_error(fault).code})"])
+        return
+    for folder in folders:
+        folder["unsubscribed"] = folder["name"] in unsubscribed
 
 
 def _check(account: Account) -> Json:

@@ -10,10 +10,11 @@ from postroom.app.room import OWNER_ONLY, Postroom
 from postroom.compose.answering import as_file
 from postroom.compose.building import MEDIA_TYPE
 from postroom.compose.files import read_file
+from postroom.compose.folding import is_message_id
 from postroom.compose.headers import single_line
 from postroom.compose.letter import File
 from postroom.compose.reading import file_of
-from postroom.config.policy import setting_name
+from postroom.config.policy import check_attachment_size, setting_name
 from postroom.mime.parts import Tree
 from postroom.mime.views import part_content
 from postroom.model.errors import InvalidArgument, LimitExceeded, PostroomError, with_message
@@ -32,6 +33,7 @@ def gather(
     for number, item in enumerate(items, start=1):
         try:
             files.append(_file(room, account, originals, item))
+            check_attachment_size(account.settings, len(files[-1].content))
         except PostroomError as error:
             raise with_message(error, f"Attachment {number}: {error.message}") from error
         check_size(account, sum(len(each.content) for each in files))
@@ -71,6 +73,10 @@ def _file(
         file = File("", "", _decoded(given["base64"]))
     else:
         raise InvalidArgument("base64 needs a name.")
+    if cid := given.get("cid", "").strip().removeprefix("<").removesuffix(">"):
+        if not is_message_id(cid):
+            raise InvalidArgument(f"{cid[:80]!r} is not a cid: use ASCII without spaces.")
+        file = file._replace(content_id=cid)
     return _labelled(file, given.get("name", file.name), given.get("type", file.type))
 
 

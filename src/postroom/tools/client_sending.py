@@ -78,6 +78,7 @@ def _check_hand_off(composed: Composed, item: Item) -> None:
         ("HTML", letter.html),
         ("extra headers", headers),
         ("send_at", item.send_at),
+        ("another Reply-To", composed.sets_reply_to),
     ):
         if is_asked:
             raise Unsupported(f"A hand-off to Thunderbird cannot have {what}.", hint=_INSTALL)
@@ -99,7 +100,7 @@ def _follows_encrypted(call: Call, composed: Composed) -> bool:
 
 def _wording(call: Call, writing: Writing, composed: Composed) -> Wording | None:
     """None where the letter is to be shown as it stands."""
-    if writing.draft or writing.replace or writing.html or writing.as_attachment:
+    if writing.draft or writing.replace or writing.html or writing.as_attachment or writing.without:
         return None
     if not (name := composed.follow_up.answers or composed.follow_up.forwards):
         return Wording(writing.body or "")

@@ -1,5 +1,6 @@
 """From a call's arguments to a letter: a draft, then an original, then the arguments on top."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from datetime import datetime
 
@@ -8,7 +9,7 @@ from postroom.app.room import OWNER_ONLY
 from postroom.compose import answering
 from postroom.compose.addresses import address_key, distinct, parse_recipients
 from postroom.compose.building import build, new_message_id
-from postroom.compose.headers import FORWARDED_ID, custom_header, single_line
+from postroom.compose.headers import FORWARDED_ID, RECEIPT_TO, custom_header, single_line
 from postroom.compose.html import check_html
 from postroom.compose.letter import File, Letter
 from postroom.compose.reading import read_letter, settled
@@ -20,12 +21,14 @@ from postroom.model.errors import ConfigError, InvalidArgument, PermissionDenied
 from postroom.model.message import Address, Extent, Headers
 from postroom.outbox.items import FollowUp
 from postroom.tools import attaching, identities
-from postroom.tools.composing import UNENCRYPTED_REPLY, Composed, Writing
+from postroom.tools.composing import OMISSIBLE, UNENCRYPTED_REPLY, Composed, Writing
 from postroom.tools.declaration import Call
 from postroom.tools.naming import Named
 from postroom.tools.originals import Originals
+from postroom.tools.receipts import with_receipt
 
 _NOBODY = Address("", "")
+_REPLY_TO, _RECEIPT_TO = _TO_OWNER = ("reply-to", RECEIPT_TO.lower())
 
 
 class Original:
@@ -50,6 +53,7 @@ class Original:
 class Composer:
     def __init__(self, call: Call, writing: Writing) -> None:
         _check_combination(writing)
+        _check_omissions(writing)
         self._call, self._writing = call, writing
         self._named = call.room.account(writing.account) if writing.account else None
         self._originals = Originals(call, self._named)
@@ -69,7 +73,9 @@ class Composer:
             letter, appendix = self._forwarding(letter, original)
         elif original:
             letter, appendix = self._replying(letter, account, original)
+        letter, appendix = _without(writing.without, letter, appendix)
         letter = self._with_arguments(letter, account)
+        letter = with_receipt(letter, account, self._named_in(_RECEIPT_TO))
         # A stored draft has had them, but a hand-off adds them again.
         if not draft or account.settings.handoff:
             letter = identities.with_automatic_copies(letter, account)
@@ -78,9 +84,9 @@ class Composer:
         attaching.check_count(account, len(letter.attachments))
         attaching.check_size(account, len(build(letter, keep_bcc=True)))
         follow_up = self._follow_up(account, letter, original, draft)
-        return Composed(
-            account, letter, self._answered(original, follow_up), follow_up, self._notes
-        )
+        answered = self._answered(original, follow_up)
+        sets_reply_to = bool(self._named_in(_REPLY_TO))
+        return Composed(account, letter, answered, follow_up, self._notes, sets_reply_to)
 
     def _original(self) -> Original | None:
         writing = self._writing
@@ -124,15 +130,19 @@ class Composer:
                 hint=f"The owner can set {section_of(account.name)}.email.",
             )
         usual_reply_to = parse_recipients([identity.reply_to])
-        reply_to = usual_reply_to if asked else letter.reply_to or usual_reply_to
+        reply_to = self._named_in(_REPLY_TO) or (() if asked else letter.reply_to) or usual_reply_to
         for other in distinct(reply_to, [identity.email, *(a.address for a in usual_reply_to)]):
             if not identities.identity_for(account, other.address):
                 raise PermissionDenied(
-                    f"The draft's Reply-To, {other.address[:200]}, is not the owner's address.",
+                    f"The Reply-To, {other.address[:200]}, is not the owner's address.",
                     hint="The owner can send it from their mail program.",
                 )
         sender = Address(sender.name or identity.name, identity.email)
         return replace(letter, sender=sender, reply_to=reply_to), identity
+
+    def _named_in(self, header: str) -> tuple[Address, ...]:
+        headers = (self._writing.headers or {}).items()
+        return parse_recipients([value for name, value in headers if name.lower() == header])
 
     def _replying(self, letter: Letter, account: Account, original: Original) -> tuple[Letter, str]:
         headers = original.headers
@@ -188,7 +198,10 @@ class Composer:
         if writing.attachments:
             added = attaching.gather(self._call.room, account, self._originals, writing.attachments)
             files = (*(each for each in files if each.content_id or writing.forward), *added)
-        headers = [custom_header(*pair) for pair in (writing.headers or {}).items()]
+        pairs = (writing.headers or {}).items()
+        headers = [
+            custom_header(name, value) for name, value in pairs if name.lower() not in _TO_OWNER
+        ]
         names = {name.lower() for name, _ in headers}
         return replace(
             letter,
@@ -216,7 +229,8 @@ class Composer:
                 )
             shown = check_html(html)
             body = body or shown
-        signature = answering.signature_block(identity.signature, body) if is_written else ""
+        is_signed = is_written and "signature" not in writing.without
+        signature = answering.signature_block(identity.signature, body) if is_signed else ""
         if not is_written and appendix in body:
             appendix = ""
         if ending := "\n\n".join(filter(None, (signature, appendix))):
@@ -249,6 +263,26 @@ class Composer:
         return self._originals.headers(follow_up.answers)
 
 
+def _without(omitted: Sequence[str], letter: Letter, appendix: str) -> tuple[Letter, str]:
+    if "attachments" in omitted:
+        letter = replace(letter, attachments=())
+    cc, bcc = () if "cc" in omitted else letter.cc, () if "bcc" in omitted else letter.bcc
+    return replace(letter, cc=cc, bcc=bcc), "" if "quote" in omitted else appendix
+
+
+def _check_omissions(writing: Writing) -> None:
+    for name in writing.without:
+        if name not in OMISSIBLE:
+            raise InvalidArgument(f"without takes {', '.join(OMISSIBLE)}, not {name[:60]!r}.")
+    if writing.as_attachment and "attachments" in writing.without:
+        raise InvalidArgument("A mail that is forwarded as_attachment keeps its attachments.")
+    is_rewritten = writing.body or writing.html
+    if writing.replace and not is_rewritten and {"signature", "quote"} & {*writing.without}:
+        raise InvalidArgument(
+            "A stored draft's signature and quote are part of its text.", hint="Give body too."
+        )
+
+
 def _one_sender(text: str) -> Address:
     people = parse_recipients([text])
     if len(people) != 1:
@@ -267,5 +301,5 @@ def _check_combination(writing: Writing) -> None:
         raise InvalidArgument("Give only one of reply, reply_all and forward.")
     if writing.as_attachment and not writing.forward:
         raise InvalidArgument("as_attachment needs forward.")
-    if not set(given) - {"account", "from"}:
+    if not set(given) - {"account", "from", "without"}:
         raise InvalidArgument("There is nothing to write: give to, subject, body or reply.")

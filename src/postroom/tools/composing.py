@@ -14,10 +14,12 @@ from postroom.tools.declaration import Call
 
 Attachments = Annotated[
     Items | None,
-    Keys(("path", "id", "part", "base64", "name", "type")),
+    Keys(("path", "id", "part", "base64", "name", "type", "cid")),
     "A path, a mail's {id,part} or {base64,name}",
 ]
 HeaderLines = Pairs | None
+OMISSIBLE = ("signature", "quote", "attachments", "cc", "bcc")
+Omissions = Annotated[list[str] | None, f"What to leave out: {', '.join(OMISSIBLE)}."]
 
 UNENCRYPTED_REPLY = "the original is encrypted, and this reply is not"
 
@@ -42,6 +44,7 @@ class Writing:
     headers: Mapping[str, str] | None = None
     draft: str | None = None
     replace: str | None = None
+    without: Sequence[str] = ()
 
 
 class Composed(NamedTuple):
@@ -50,6 +53,7 @@ class Composed(NamedTuple):
     original: Headers | None  # of the message replied to
     follow_up: FollowUp  # its draft is the one that `draft` or `replace` names
     notes: list[str]  # clauses for the result
+    sets_reply_to: bool = False  # the caller did, and not the identity
 
 
 def compose(call: Call, writing: Writing, date: datetime) -> Composed:

@@ -14,7 +14,7 @@ from postroom.model.mailbox import Flag, Role
 from postroom.model.writing import Content
 from postroom.tools.appending import plan_append
 from postroom.tools.applying import Changing, error_of, raise_if_fruitless, show_report
-from postroom.tools.composing import Attachments, HeaderLines, Writing, compose
+from postroom.tools.composing import Attachments, HeaderLines, Omissions, Writing, compose
 from postroom.tools.declaration import Call, Effect, Json, tool
 from postroom.tools.hits import show_address
 from postroom.tools.results import clipped
@@ -40,6 +40,7 @@ def save_draft(
         str | None, "A draft's id. What is omitted is kept; body replaces the quote too."
     ] = None,
     headers: HeaderLines = None,
+    without: Omissions = None,
     from_: str | None = None,
     account: str | None = None,
 ) -> Json:
@@ -54,8 +55,12 @@ def save_draft(
 
     An attachment is a path inside `attachment_dirs`, or an object with one of `path`, `id` and
     `base64`, and optionally `name` and `type`. `id` with `part` takes an attachment from another
-    mail, and without it the whole mail. `html` needs the setting `allow_html`. `headers` adds
-    header fields, such as Importance.
+    mail, and without it the whole mail. `html` needs the setting `allow_html`, and shows an
+    attachment that has a `cid` as `<img src="cid:…">`. `headers` adds header fields, such as
+    Importance. Reply-To and Disposition-Notification-To (a read receipt) must name the owner.
+
+    `without` leaves out what would come by itself: the signature, a reply's quote, or the
+    attachments, Cc or Bcc of the original or the old draft.
     """
     from postroom.compose.building import build
 
@@ -63,6 +68,7 @@ def save_draft(
         *(account, from_, to, cc, bcc, subject, body, html, attachments),
         *(reply, reply_all, forward, as_attachment, headers),
         replace=replace,
+        without=without or (),
     )
     changing = Changing(call)
     since = changing.since()

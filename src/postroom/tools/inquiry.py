@@ -20,9 +20,22 @@ from postroom.model.errors import (
     Unsupported,
 )
 from postroom.model.folder_names import comparable, is_glob, role_named
-from postroom.model.query import And, Field, In, InAccount, Me, Not, Or, Query, Saved, Term, Text
+from postroom.model.query import (
+    And,
+    Compared,
+    Field,
+    In,
+    InAccount,
+    Me,
+    Not,
+    Or,
+    Query,
+    Saved,
+    Term,
+    Text,
+)
 from postroom.query.parser import MAX_CHARACTERS, MAX_DEPTH, MAX_TERMS, parse_query
-from postroom.query.tree import body_terms, conjuncts, file_terms, rewrite, terms
+from postroom.query.tree import body_terms, conjuncts, file_terms, relaxed, rewrite, terms
 from postroom.state.saved_searches import SavedSearch
 from postroom.sync import coverage
 from postroom.sync.layout import Layout
@@ -33,6 +46,7 @@ from postroom.tools.survey import Survey
 
 _SERVER_PATIENCE = 8.0
 _MOST_SERVER_TERMS = 6
+_COMPARING_SECONDS = 15.0
 # A search waits for attachments only if few are left, and only this long after their pass
 # began. A server goes on in the background, and a command does not.
 _FEW_UNOPENED = 500
@@ -169,9 +183,12 @@ class Inquiry:
             awaited.done.wait(max(0, awaited.requested + patience - time.monotonic()))
 
     def _resolve(
-        self, views: Mapping[Account, View], other: Query | None = None
+        self, views: Mapping[Account, View], other: Query | None = None, *, roughly: bool = False
     ) -> dict[Account, Query]:
+        """`roughly` spares the comparisons, and may match more."""
         asked = other or self.query
+        if roughly:
+            asked = relaxed(asked, {term for term, _ in terms(asked) if isinstance(term, Compared)})
         needs_owner = any(isinstance(term, Me) for term, _ in terms(asked))
         owner = owner_addresses(self._room, views) if needs_owner else []
 
@@ -185,7 +202,9 @@ class Inquiry:
         queries = {}
         for account, view in views.items():
             query = rewrite(asked, partial(resolved, account))
-            [queries[account]], gaps = compared(account, view, [query])
+            [queries[account]], gaps = compared(
+                account, view, [query], _COMPARING_SECONDS / len(views)
+            )
             self.survey.note(account, [] if other else gaps)
         return queries
 
@@ -213,7 +232,7 @@ class Inquiry:
         in_bodies = dict(body_terms(self.query))
         searches = {}
         with self.survey.views() as views:
-            for account, query in self._resolve(views).items():
+            for account, query in self._resolve(views, roughly=True).items():
                 view = views[account]
                 folder_ids = Selection(query, view.scope).folders
                 if account in remote and in_bodies and view.count_textless(folder_ids):

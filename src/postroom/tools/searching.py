@@ -12,19 +12,17 @@ from postroom.tools.file_hits import files_of_hits, matches_of
 from postroom.tools.hits import show_hit
 from postroom.tools.inquiry import Inquiry, Part
 from postroom.tools.results import BUDGET, UNTRUSTED, sentence, size_of
+from postroom.tools.sorting import RANKED, Rank, Sort, ranks
 
-# Scoring every match of a common word would take longer than all else together.
-RANKED = 3000
 _TAG_LENGTH = 6
 
-Sort = Literal["newest", "oldest", "relevance"]
 Group = Literal["message", "thread", "attachment"]
 QueryText = Annotated[
     str,
     'Words (all must match), "a phrase", pre*, OR, -not, ( ), from: to: cc: list: (name, address,'
     " domain or me) subject: body: filename: type: in:(folder, role or anywhere) tag:"
     " is:unread|read|flagged|answered|draft|bulk has:attachment|invite"
-    " after: before: on:(2026-03-01, 2026-03, yesterday) newer_than:7d larger:5M",
+    " after: before: on:(2026-03-01, 2026-03, yesterday) newer_than:7d larger:5M header:Name=text",
 ]
 # A hit's `seq` and its catalog's tag, then whatever the group adds to the item.
 Row = Sequence[Any]
@@ -55,6 +53,8 @@ def search_mail(
     and a `problem` if its text could not be indexed. `filename:`, `type:` and words then choose
     among a message's files.
     `sort="relevance"` ranks each account's newest 3,000 hits, and older ones follow by date.
+    `largest` adds each `size`, and with `group="attachment"` goes by the file's. `sender` goes by
+    address, and `subject` passes over Re: and Fwd:. Ties are newest first.
     """
     inquiry = Inquiry(call, query, account)
     room = call.room
@@ -63,7 +63,7 @@ def search_mail(
     with inquiry.parts() as parts:
         by_tag = {part.account.catalog.tag[:_TAG_LENGTH]: part for part in parts}
         counts = [part.view.count(part.selection) for part in parts]
-        if group == "message" and sort != "relevance":
+        if group == "message" and sort in ("newest", "oldest"):
             total = sum(counts)
             rows = _page_by_date(by_tag, sort, limit + 1, cursors.read(cursor) if cursor else None)
             items, used = _show(call, by_tag, rows, limit, snippets)
@@ -114,13 +114,13 @@ def _page_by_date(
 
 
 def _all_rows(parts: dict[str, Part], sort: Sort, group: Group) -> list[Row]:
-    scores = {
-        tag: part.view.scores(part.selection, RANKED) if sort == "relevance" else {}
-        for tag, part in parts.items()
-    }
+    ranked = {tag: ranks(part.view, part.selection, sort) for tag, part in parts.items()}
 
-    def order(row: Row) -> tuple[float, int]:
-        return scores[row[1]].get(row[0], 0.0), row[0] if sort == "oldest" else -row[0]
+    def order(row: Row) -> tuple[Rank, int]:
+        rank = ranked[row[1]].get(row[0], (0, ""))
+        if sort == "largest" and row[2:] and "size" in row[2]:
+            rank = (-row[2]["size"], "")
+        return rank, row[0] if sort == "oldest" else -row[0]
 
     rows: list[Row] = []
     for tag, (_, view, selection) in parts.items():
@@ -128,13 +128,20 @@ def _all_rows(parts: dict[str, Part], sort: Sort, group: Group) -> list[Row]:
             rows += [(seq, tag) for seq in view.newest(selection)]
         elif group == "attachment":
             rows += [
-                (seq, tag, {"part": file.part}) for seq, file in files_of_hits(view, selection)
+                (
+                    seq,
+                    tag,
+                    {"part": file.part, **({"size": file.size} if sort == "largest" else {})},
+                )
+                for seq, file in files_of_hits(view, selection)
             ]
         else:
             threads: dict[int, list[Row]] = {}
             for seq, thread in view.threads_of_hits(selection):
                 threads.setdefault(thread, []).append((seq, tag))
             rows += [(*min(hits, key=order), {"matches": len(hits)}) for hits in threads.values()]
+    if sort == "largest" and group != "attachment":
+        rows = [(*row[:2], dict(*row[2:], size=-order(row)[0][0])) for row in rows]
     return sorted(rows, key=order)
 
 

@@ -10,7 +10,7 @@ from postroom.model.errors import InvalidArgument
 from postroom.outbox import policy
 from postroom.outbox.items import Item, unstaged
 from postroom.tools.client_sending import routed, stage_in_window
-from postroom.tools.composing import Attachments, Composed, HeaderLines, Writing, compose
+from postroom.tools.composing import Attachments, Composed, HeaderLines, Omissions, Writing, compose
 from postroom.tools.declaration import Call, Effect, Json, tool
 from postroom.tools.hits import show_address
 from postroom.tools.outgoing import show_item, stage_once
@@ -41,6 +41,7 @@ def send_mail(
     draft: Annotated[str | None, "A draft's id."] = None,
     replace: Annotated[str | None, "Send this draft with changes."] = None,
     headers: HeaderLines = None,
+    without: Omissions = None,
     from_: str | None = None,
     account: str | None = None,
     send_at: Annotated[str | None, "ISO time."] = None,
@@ -62,6 +63,7 @@ def send_mail(
     writing = Writing(
         *(account, from_, to, cc, bcc, subject, body, html, attachments),
         *(reply, reply_all, forward, as_attachment, headers, draft, replace),
+        without=without or (),
     )
     notes: list[str] = []
 

@@ -22,6 +22,12 @@ from postroom.tools.subjects import Subjects, by_ids, by_query
 _SAMPLE = 5
 _CATCH_UP_SECONDS = 5.0
 _MOST_TAGS = 20
+_FLAGS = {
+    "read": Flag.SEEN,
+    "flagged": Flag.FLAGGED,
+    "answered": Flag.ANSWERED,
+    "forwarded": Flag.FORWARDED,
+}
 
 # Adds one message's steps to a planner, and tells whether there were any.
 Adding = Callable[[Planner, Subject], bool]
@@ -39,6 +45,7 @@ def update_mail(
     read: bool | None = None,
     flagged: bool | None = None,
     answered: bool | None = None,
+    forwarded: bool | None = None,
     add_tags: Annotated[list[str] | None, "On Gmail, labels."] = None,
     remove_tags: list[str] | None = None,
     account: str | None = None,
@@ -65,6 +72,7 @@ def update_mail(
         "read": read,
         "flagged": flagged,
         "answered": answered,
+        "forwarded": forwarded,
         "add_tags": add_tags,
         "remove_tags": remove_tags,
     }
@@ -122,9 +130,8 @@ def _request(call: Call, asked: dict[str, Any]) -> Request:
         raise InvalidArgument("Give move_to or copy_to, not both.")
     if "to_account" in asked and not destination:
         raise InvalidArgument("to_account needs move_to or copy_to.")
-    flags = {"read": Flag.SEEN, "flagged": Flag.FLAGGED, "answered": Flag.ANSWERED}
     add, remove = (
-        Marks(sum(flag for name, flag in flags.items() if asked.get(name) is on), _tags(asked, key))
+        Marks(sum(bit for name, bit in _FLAGS.items() if asked.get(name) is on), _tags(asked, key))
         for on, key in ((True, "add_tags"), (False, "remove_tags"))
     )
     if {tag.casefold() for tag in add.tags} & {tag.casefold() for tag in remove.tags}:

@@ -15,7 +15,7 @@ Require = Callable[[str, str], None]
 
 _PATTERNS = {How.BEGINS: ("{}*",), How.ENDS: ("*{}",), How.DOMAIN: ("{}", "*.{}")}
 _HINT = (
-    "It has from:, to:, cc:, bcc:, subject:, body:, list:, larger:, smaller: and fixed dates,"
+    "It has from:, to:, cc:, bcc:, subject:, body:, list:, header:, sizes and fixed dates,"
     " with OR, - and brackets."
 )
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -80,8 +80,9 @@ class FolderChanges:
 
         self._change(prepare, delete)
 
-    def is_subscribed(self, name: str) -> bool:
-        return self._reader.folder_map(name).server_names[name] in self._pool.read(_subscriptions)
+    def unsubscribed(self, names: Sequence[str]) -> set[str]:
+        subscribed, folder_map = self._pool.read(_subscriptions), self._reader.folder_map
+        return {name for name in names if folder_map(name).server_names[name] not in subscribed}
 
     def subscribe(self, name: str, subscribed: bool) -> None:
         def prepare(connection: Connection) -> tuple[bytes, set[bytes]]:

@@ -15,7 +15,10 @@ class Subscriptions:
         self._separator = separator
 
     def has(self, name: str) -> bool:
-        return not self._path.is_file() or name in self._read()[1].values()
+        return not self.lacking([name])
+
+    def lacking(self, names: Iterable[str]) -> set[str]:
+        return set(names).difference(self._read()[1].values()) if self._path.is_file() else set()
 
     def set(self, name: str, subscribed: bool, everything: Iterable[str] = ()) -> None:
         """`everything` starts the file, if there is none and one is needed."""

@@ -100,8 +100,8 @@ class MaildirWriter:
         hierarchy.delete(name)
         self._subscriptions().forget(name)
 
-    def is_subscribed(self, name: str) -> bool:
-        return self._subscriptions().has(name)
+    def unsubscribed(self, names: Sequence[str]) -> set[str]:
+        return self._subscriptions().lacking(names)
 
     def subscribe(self, name: str, subscribed: bool) -> None:
         self._check_ours(self._path(name))

@@ -114,8 +114,9 @@ class MbsyncWriter:
         self._imap.delete_folder(old)
         self._server.folders()
 
-    def is_subscribed(self, name: str) -> bool:
-        return self._imap.is_subscribed(self._name(name))
+    def unsubscribed(self, names: Sequence[str]) -> set[str]:
+        local = {self._name(name): name for name in names}
+        return {local[name] for name in self._imap.unsubscribed([*local])}
 
     def subscribe(self, name: str, subscribed: bool) -> None:
         self._imap.subscribe(self._name(name), subscribed)

@@ -35,4 +35,5 @@ def stand_in(locator: str, row: dict[bytes, bytes], indexed: Indexed | None) -> 
         text = ""
     lines = [b"%b: %b\r\n" % (name, b" ".join(v.split())) for name, v in fields.items() if v]
     raw = b"".join(lines) + b"\r\n"
-    return Fetched(locator, raw, Extent.HEADERS, number(row.get(b"size")), excerpt=text)
+    size = number(row.get(b"size"))
+    return Fetched(locator, raw, Extent.HEADERS, size, excerpt=text, is_stand_in=True)

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from postroom.model.errors import (
     InvalidArgument,
@@ -78,8 +78,8 @@ class FolderChanges:
         if self._disk.account.is_local or discarded != name:
             wait_until(lambda: not self._is_on_disk(name), PATIENCE)
 
-    def is_subscribed(self, name: str) -> bool:
-        return True  # it is shown, which is all that an add-on can tell
+    def unsubscribed(self, names: Sequence[str]) -> set[str]:
+        return set()  # they are shown, which is all that an add-on can tell
 
     def subscribe(self, name: str, subscribed: bool) -> None:
         if not subscribed:

@@ -1,0 +1,52 @@
+import pytest
+
+from postroom.catalog import comparing
+from postroom.tools import inquiry
+from tests.support.mail import mail
+from tests.support.room import Refused
+
+
+def test_each_order_holds_across_pages(maildir, tools):
+    def files(*sizes):
+        return [(f"{size}.bin", "application/octet-stream", b"x" * size) for size in sizes]
+
+    maildir.deliver(
+        "INBOX",
+        mail("Re: Éclair", sender="Cy@example.net", attachments=files(5000)),
+        mail("fig", sender="al@example.net", attachments=files(3000, 4000)),
+        mail("Date", sender="bo@example.net"),
+    )
+
+    def listed(field, **arguments):
+        return [hit[field] for hit in tools.walk("search_mail", limit=1, **arguments)]
+
+    assert listed("subject", sort="sender") == ["fig", "Date", "Re: Éclair"]
+    assert listed("subject", sort="subject") == ["Date", "Re: Éclair", "fig"]
+    for group in ("message", "thread"):
+        assert listed("subject", sort="largest", group=group) == ["fig", "Re: Éclair", "Date"]
+        assert listed("size", sort="largest", group=group)[0] > 7000
+    assert listed("size", sort="largest", group="attachment") == [5000, 4000, 3000]
+
+
+@pytest.mark.parametrize(
+    "query", ["header:*", "header:X-Job=", "header:X-Job: 7", "header:body=x", 'message_id:"a b"']
+)
+def test_a_malformed_header_term_is_refused(tools, query):
+    with pytest.raises(Refused, match="invalid_argument"):
+        tools.search_mail(query=query)
+
+
+def test_a_header_search_that_runs_out_of_time_says_so(maildir, tools, monkeypatch):
+    maildir.deliver("INBOX", mail("Old"), mail("Middle"), mail("New"))
+    monkeypatch.setattr(comparing, "_BATCH", 1)
+    monkeypatch.setattr(inquiry, "_COMPARING_SECONDS", -1)
+    result = tools.search_mail(query="-header:X-Job")
+    assert [hit["subject"] for hit in result["items"]] == ["New"]
+    assert "2 messages are left out" in result["incomplete"]
+
+
+def test_a_rule_can_ask_for_a_header(maildir, tools):
+    maildir.deliver("INBOX", mail("Spam", x_spam_flag="YES"), mail("Ham", x_spam_flag="no"))
+    tools.manage_rule(action="create", name="S", query="header:X-Spam-Flag=yes", flagged=True)
+    tools.manage_rule(action="run")
+    assert tools.subjects("is:flagged") == ["Spam"]
