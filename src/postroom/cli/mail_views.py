@@ -1,5 +1,6 @@
 """The results of the read tools, laid out for people."""
 
+from postroom.app.disk_use import in_units
 from postroom.cli.terminal import Cell, print_table, say, styled, warn
 from postroom.tools.declaration import Json
 from postroom.tools.results import compact
@@ -124,6 +125,8 @@ def show_thread(result: Json) -> None:
 def show_accounts(result: Json) -> None:
     for item in result["items"]:
         facts = [item.get("email"), item.get("kind"), ", ".join(item.get("can", ()))]
+        if "disk_bytes" in item:
+            facts.append(f"{in_units(item['disk_bytes'])} on disk")
         print(styled(item["name"], "bold"), styled("  ".join(filter(None, facts)), "dim"))
         if problem := item.get("problem") or item.get("error", {}).get("message"):
             say(f"  {problem}", "red")

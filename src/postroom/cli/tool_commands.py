@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
+from postroom.app.disk_use import size_of
 from postroom.app.room import Postroom
 from postroom.cli import agenda_views, briefing_views, change_views, mail_views
 from postroom.cli.progress import ProgressBar
@@ -72,11 +73,21 @@ def run(room: Postroom, command: ToolCommand, options: argparse.Namespace) -> in
         if not options.json:
             command.show(result)
         result, is_error = call_with_progress(room, "undo", {"operation": result["undone"]})
+    if command.tool == "list_accounts":
+        _add_disk_use(room, result)
     if options.json:
         print_json(result)
     else:
         show(command, result)
     return int(is_error or "failed" in result or "remaining" in result)
+
+
+def _add_disk_use(room: Postroom, result: Json) -> None:
+    """For the owner alone: an assistant would pay for it in every conversation."""
+    folders = {account.name: account.catalog.folder for account in room.accounts}
+    for item in result.get("items", ()):
+        if item["name"] in folders:
+            item["disk_bytes"] = size_of(folders[item["name"]])
 
 
 def show(command: ToolCommand, result: Json) -> None:

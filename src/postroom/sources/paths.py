@@ -119,6 +119,11 @@ def _is_readable(path: Path) -> bool:
     return os.access(path, os.R_OK)
 
 
+def key_of_path(path: Path) -> str:
+    """That of the Maildir or mbox which lies there, or once did."""
+    return _key(path.resolve())
+
+
 def _key(resolved: Path) -> str:
     return "path:" + _shown(resolved)
 

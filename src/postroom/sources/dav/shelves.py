@@ -30,12 +30,25 @@ def dav_shelf(
     kind: StoreKind, settings: StoreSettings, password: Callable[[], str], cache_dir: Path
 ) -> Shelf:
     user = settings.login.user if settings.login else ""
-    url = re.sub(r"(?i)^webcal:", "https:", settings.url.strip())
+    url = _url(settings)
     authorization = Authorization(user, password) if user else None
     client = Client(url, authorization, Connections(settings.ca_file, settings.timeout))
-    place = hashlib.sha256(json.dumps([kind, url, user]).encode()).hexdigest()[:16]
-    server = _Server(kind, settings.name, client, Cache(cache_dir / "dav" / f"{place}-v1.db"))
+    server = _Server(kind, settings.name, client, Cache(cache_file(kind, settings, cache_dir)))
+    place = _place(kind, settings)
     return Shelf(place, settings.name, (kind,), lambda _: server.stores(), is_remote=True)
+
+
+def cache_file(kind: StoreKind, settings: StoreSettings, cache_dir: Path) -> Path:
+    return cache_dir / "dav" / f"{_place(kind, settings)}-v1.db"
+
+
+def _place(kind: StoreKind, settings: StoreSettings) -> str:
+    user = settings.login.user if settings.login else ""
+    return hashlib.sha256(json.dumps([kind, _url(settings), user]).encode()).hexdigest()[:16]
+
+
+def _url(settings: StoreSettings) -> str:
+    return re.sub(r"(?i)^webcal:", "https:", settings.url.strip())
 
 
 class _Server:

@@ -1,0 +1,1 @@
+"""`postroom setup`: from an address to a synced account."""

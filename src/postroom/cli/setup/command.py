@@ -1,0 +1,182 @@
+"""The course of the dialogue. Nothing is saved until the logins have worked."""
+
+import argparse
+import contextlib
+import re
+import shlex
+from dataclasses import replace
+
+from postroom.app.discovery import find_accounts
+from postroom.app.enrolling import NewAccount, free_name, try_imap, with_password
+from postroom.app.room import Postroom
+from postroom.app.shelves import Holder
+from postroom.cli import tool_commands
+from postroom.cli.asking import ask_until, can_ask, confirm
+from postroom.cli.install.clients import CLIENTS
+from postroom.cli.setup import logins
+from postroom.cli.setup.servers import choose_servers
+from postroom.cli.terminal import say, warn
+from postroom.config import passwords
+from postroom.config.editing import ConfigEdit
+from postroom.config.places import find_places
+from postroom.config.providers import PROVIDERS
+from postroom.config.settings import AccountSettings, Places, Settings
+from postroom.model.errors import InvalidArgument, PostroomError
+from postroom.model.folder_names import comparable
+
+_ADDRESS = re.compile(r"[^\s<>,@]+@[^\s<>@,/:?#\\.][^\s<>@,/:?#\\]*")
+
+
+def run_setup(options: argparse.Namespace) -> int:
+    if options.password is not None:
+        raise InvalidArgument(
+            "Other programs can read a command's arguments, so none may hold a password.",
+            hint="Use --password-stdin, --password-env or --password-command, or be asked.",
+        )
+    if options.mail:
+        raise InvalidArgument("--mail needs no setup.", hint="Give it to postroom install.")
+    try:
+        name = _settle(find_places(options.config), options)
+    except KeyboardInterrupt:
+        warn("\nStopped. Nothing was saved.")
+        return 130
+    given = ["--config", str(options.config.absolute())] if options.config else []
+    command = shlex.join(["postroom", *given])
+    status = 0 if options.no_sync else _sync(options, name, command)
+    say(f"\nNext, connect your assistant: {command} install CLIENT", "bold")
+    say(f"CLIENT is one of: {', '.join(CLIENTS)}")
+    return status
+
+
+def _settle(places: Places, options: argparse.Namespace) -> str | None:
+    """The name of the account that was set up; None for those that were found."""
+    edit, is_asking = ConfigEdit(places.config_file), can_ask()
+    secret_keys = logins.secret_keys(options)
+    own = _holders(replace(edit.before, discover=False), places)
+    keys = {each.source.key for each in own}
+    everyone = _holders(replace(edit.before, discover=True), places)
+    found = [each for each in everyone if not (each.source.key in keys or each.settings.hidden)]
+    # The first configured account would otherwise put an end to discovery.
+    discover = True if found and edit.before.discover else None
+    if found and not options.address:
+        _list(found)
+        if options.yes or (is_asking and confirm("Use these accounts?", edit.before.discover)):
+            edit.set_top_level("discover", True)
+            edit.save()
+            say(f"Saved in {edit.path}. To add another account, run setup with its address.")
+            return None
+        if is_asking:
+            discover = False
+            say("They will be left out.")
+    if not (options.address or is_asking):
+        raise InvalidArgument(
+            "There is no terminal to ask at.",
+            hint="Give the address" + (", or --yes to use those accounts." if found else "."),
+        )
+    address = _address(options.address) if options.address else ask_until("Mail address", _address)
+    for account in edit.before.accounts:
+        if account.imap and comparable(account.email) == comparable(address) and not options.name:
+            return _renew(account, edit, places, options)
+    taken = {comparable(n) for a in edit.before.accounts for n in (a.name, *a.aliases)}
+    taken |= {comparable(each.settings.name) for each in everyone}
+    name = (options.name or "").strip() or free_name(address, taken)
+    if comparable(name) in taken or not name.isprintable():
+        raise InvalidArgument(f"The name {name!r} is not free.", hint="Give another with --name.")
+    new = NewAccount(places, name, address, choose_servers(address, options, is_asking))
+    new.secret_keys, new.discover = secret_keys, discover
+    new.ca_file = logins.absolute(options.ca_file) if options.ca_file else None
+    _add(new, options, is_asking)
+    if discover:
+        names = ", ".join(each.settings.name for each in found)
+        say(f"The accounts found in other programs stay in use too: {names}.")
+    return name
+
+
+def _add(new: NewAccount, options: argparse.Namespace, is_asking: bool) -> None:
+    try:
+        logins.log_in(new, options, is_asking)
+        file = new.save(use_keyring=not options.no_keyring)
+    except BaseException:
+        with contextlib.suppress(PostroomError, OSError):
+            logins.forget_tokens(new)
+        raise
+    say(f"\nSaved the account as {new.name}, in {new.places.config_file}")
+    if file:
+        why = "" if options.no_keyring else "No keyring could take it. "
+        say(f"{why}The password is in a file that only you can read, unencrypted: {file}")
+    elif new.password:
+        say("The password is in your system's keyring.")
+    elif options.password_env:
+        say(f"No password is stored: {options.password_env} must be set wherever postroom runs.")
+
+
+def _renew(
+    account: AccountSettings, edit: ConfigEdit, places: Places, options: argparse.Namespace
+) -> str:
+    """Running setup again for an address takes its new password."""
+    login = account.login
+    assert login and account.imap
+    file = login.password_file
+    is_ours = (
+        passwords.is_own_file(file, places.state_dir) if file else passwords.uses_keyring(login)
+    )
+    changes = (options.imap, options.smtp, options.provider, options.user, options.ca_file)
+    known = f"{account.email} is already set up, as {account.name}."
+    if not is_ours or any(changes) or logins.secret_keys(options):
+        again = f"To sign in again: postroom login {account.name}. " if login.oauth else ""
+        raise InvalidArgument(
+            known, hint=f"{again}To change it, edit {edit.path}, or first run postroom remove."
+        )
+    say(f"{known} Its password for {account.imap.host} will be replaced.")
+    password = logins.get_password(PROVIDERS.get(account.provider), options, can_ask())
+    try_imap(with_password(account, password), edit.path)
+    if not file and passwords.keep_in_keyring(account, password, edit.before):
+        say("The login works. The password is in your system's keyring.")
+    elif file:
+        passwords.renew_file(file, password)
+        say(f"The login works. The password is in {file}")
+    else:
+        raise InvalidArgument(
+            "The login works, but no keyring could take the password.",
+            hint=f"Set the account's password_file or password_command in {edit.path}",
+        )
+    return account.name
+
+
+def _holders(settings: Settings, places: Places) -> list[Holder]:
+    found = find_accounts(settings, places.config_file, ())
+    return [Holder(*each) for each in (*found.accounts, *found.hidden)]
+
+
+def _list(found: list[Holder]) -> None:
+    say("These accounts were found on this computer:")
+    for settings, source in found:
+        say(f"  {settings.name}  ({', '.join(filter(None, (source.kind, source.email)))})", "bold")
+
+
+def _address(text: str) -> str:
+    if not (_ADDRESS.fullmatch(text := text.strip()) and text.isprintable()):
+        raise InvalidArgument("That is not a mail address.", hint="Write it as ada@example.org.")
+    return text
+
+
+def _sync(options: argparse.Namespace, name: str | None, command: str) -> int:
+    say("\nSyncing. Ctrl-C stops it and loses nothing.")
+    try:
+        with Postroom(options.config) as room:
+            result, is_error = tool_commands.call_with_progress(
+                room, "sync_mail", {"account": name}
+            )
+            if is_error:
+                tool_commands.show_error(result)
+                return 1
+            if "incomplete" in result:
+                warn(f"Incomplete. {result['incomplete']}")
+            listed, _ = tool_commands.call_with_progress(room, "count_mail", {
+                "query": "in:anywhere", "account": name, "by": "folder"
+            })  # fmt: skip
+            if "total" in listed:
+                say(f"Messages ready to search: {listed['total']:,}")
+    except KeyboardInterrupt:
+        say(f"\nThe sync goes on whenever postroom runs, or with: {command} sync")
+    return 0

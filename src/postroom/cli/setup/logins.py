@@ -1,0 +1,158 @@
+"""Getting a new account's secret, and trying it until it works."""
+
+import argparse
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from postroom.app.enrolling import NewAccount, try_imap, try_smtp
+from postroom.cli.asking import ask, ask_secret, ask_until, confirm
+from postroom.cli.setup.servers import ask_servers
+from postroom.cli.terminal import say, warn
+from postroom.config.providers import Provider
+from postroom.config.variables import VARIABLE_PATTERN
+from postroom.model.errors import AuthFailed, InvalidArgument, PostroomError, TlsFailed
+from postroom.sources.oauth.sign_in import sign_in, sign_out
+
+_GIVEN_TOKENS = {"refresh_token", "access_token", "access_token_command", "msal_cache"}
+_MOST_BYTES = 65_536
+
+
+def secret_keys(options: argparse.Namespace) -> dict[str, Any]:
+    if options.password_env is not None:
+        if not re.fullmatch(VARIABLE_PATTERN, reference := f"${{{options.password_env}}}"):
+            raise InvalidArgument("--password-env takes the name of a variable, without a $.")
+        return {"password": reference}
+    if options.password_command:
+        return {"password_command": options.password_command}
+    oauth: dict[str, Any] = {}
+    for key, equals, value in (pair.partition("=") for pair in options.oauth or ()):
+        if not equals:
+            raise InvalidArgument("--oauth takes KEY=VALUE, as in client_id=ID.")
+        if key.endswith("_token") and not re.fullmatch(VARIABLE_PATTERN, value):
+            raise InvalidArgument(
+                "Other programs can read a command's arguments, so none may hold a token.",
+                hint=f"Name a variable: --oauth '{key}=${{VARIABLE}}'",
+            )
+        if key in ("ca_file", "msal_cache"):
+            value = str(absolute(value))
+        oauth[key] = value.split() if key == "scopes" else value
+    return {"oauth": oauth} if oauth else {}
+
+
+def absolute(path: str) -> Path:
+    return Path(path.strip("'\"")).expanduser().absolute()
+
+
+def get_password(provider: Provider | None, options: argparse.Namespace, is_asking: bool) -> str:
+    if options.password_stdin and not sys.stdin.isatty():
+        data = sys.stdin.buffer.read(_MOST_BYTES)
+        try:
+            text = data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError:
+            raise InvalidArgument("The password on standard input is not UTF-8.") from None
+        if password := re.split(r"[\r\n]", text)[0]:
+            return password
+        raise InvalidArgument("Standard input has no password on its first line.")
+    advice = provider.password_help if provider else ""
+    if not is_asking:
+        raise InvalidArgument(
+            f"A password is needed, and there is no terminal to ask at. {advice}".strip(),
+            hint="Add --password-stdin, --password-env VARIABLE or --password-command COMMAND.",
+        )
+    usual = "With two-step sign-in, use an app password from your provider's security settings."
+    say(f"\n{advice or usual}")
+    while not (password := ask_secret("Password")):
+        warn("Type the password, or press Ctrl-C to stop.")
+    return password
+
+
+def log_in(new: NewAccount, options: argparse.Namespace, is_asking: bool) -> None:
+    """Returns once the servers have accepted `new`, which the owner may amend on the way."""
+    is_signed_in = False
+    while True:
+        _complete(new, options, is_asking)
+        account, stage = new.settings(), "sign-in"
+        oauth = new.secret_keys.get("oauth")
+        try:
+            if oauth and not is_signed_in and _GIVEN_TOKENS.isdisjoint(oauth):
+                say(f"Signed in. The tokens are in {sign_in(account, say, device=options.device)}.")
+                is_signed_in = True
+            stage = "IMAP"
+            say(f"IMAP login works: {try_imap(account, new.places.config_file)} folders.")
+            if new.servers.smtp:
+                stage = "SMTP"
+                try_smtp(account)
+                say("SMTP login works. No mail was sent.")
+            return
+        except PostroomError as fault:
+            if not is_asking:
+                raise
+            warn(f"{stage} failed. {fault.message}", "red")
+            if stage == "SMTP" and confirm("Go on without sending?", False):
+                new.servers = new.servers._replace(smtp=None, smtp_user="")
+                return
+            if not confirm("Try again?", True):
+                raise KeyboardInterrupt from None
+            if oauth and (stage == "sign-in" or isinstance(fault, AuthFailed)):
+                is_signed_in = False
+            _amend(new, fault)
+
+
+def forget_tokens(new: NewAccount) -> None:
+    if "oauth" in new.secret_keys:
+        sign_out(new.settings())
+
+
+def _complete(new: NewAccount, options: argparse.Namespace, is_asking: bool) -> None:
+    provider = new.servers.provider
+    if provider and provider.pins_certificate and not new.ca_file:
+        where = "Bridge exports its certificate, cert.pem, under Advanced settings."
+        if not is_asking:
+            raise InvalidArgument(where, hint="Give that file with --ca-file.")
+        say(where)
+        new.ca_file = ask_until("Certificate file", _existing_file)
+    if provider and not provider.takes_password and "oauth" not in new.secret_keys:
+        how = f"{provider.password_help} Register an app of your own; docs/oauth.md shows how."
+        if not is_asking or new.secret_keys:
+            raise InvalidArgument(how, hint="Then give its id with --oauth client_id=ID.")
+        say(f"\n{how}")
+        new.secret_keys = {"oauth": {"client_id": ask_until("The app's client id", _not_blank)}}
+    if not (new.secret_keys or new.password):
+        new.settings()  # a fault in it is told before a password is typed
+        new.password = get_password(provider, options, is_asking)
+
+
+def _amend(new: NewAccount, fault: PostroomError) -> None:
+    if isinstance(fault, TlsFailed) and "ca_file" in fault.hint:
+        say("If the server has its own authority or a self-signed certificate, give that file.")
+        if ca_file := ask_until("Certificate file (blank for none)", _optional_file):
+            new.ca_file = ca_file
+            return
+    if isinstance(fault, AuthFailed) and (oauth := new.secret_keys.get("oauth")):
+        if "client_id" in oauth:
+            oauth["client_id"] = ask("The app's client id", oauth["client_id"])
+    elif isinstance(fault, AuthFailed):
+        user = ask("Login name", new.servers.user or new.address)
+        new.servers = new.servers._replace(user="" if user == new.address else user)
+        new.password = ""
+    elif "oauth" not in new.secret_keys or confirm("Change the servers?", False):
+        new.servers = ask_servers(new.address, new.servers)
+
+
+def _not_blank(text: str) -> str:
+    if not text:
+        raise InvalidArgument("Type it, or press Ctrl-C to stop.")
+    return text
+
+
+def _existing_file(text: str) -> Path:
+    if not (path := absolute(_not_blank(text))).is_file():
+        raise InvalidArgument(f"There is no file {path}.")
+    return path
+
+
+def _optional_file(text: str) -> Path | None:
+    return _existing_file(text) if text else None
