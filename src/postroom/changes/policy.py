@@ -132,6 +132,7 @@ def is_discarded(mailboxes: Mailboxes, spot: Spot) -> bool:
 def check_caps(db: Transaction, mailboxes: Mailboxes, steps: Sequence[Step]) -> None:
     """Undoing is never capped."""
     messages = {(s.spot.account, s.message) for s in steps if s.message and not s.reverses}
+    _check_shared_cap(db, mailboxes, [account for account, _ in messages])
     for account, count in Counter(account for account, _ in messages).items():
         check_cap_per_call(mailboxes[account], count)
         mailbox = mailboxes[account]
@@ -143,6 +144,21 @@ def check_caps(db: Transaction, mailboxes: Mailboxes, steps: Sequence[Step]) -> 
                 f" 24 hours: {section_of(mailbox.name)}.max_changes_per_day = {most}.",
                 hint="Change fewer, or wait. Only the owner can raise the setting.",
             )
+
+
+def _check_shared_cap(db: Transaction, mailboxes: Mailboxes, accounts: Sequence[str]) -> None:
+    """`accounts` has an entry for each message."""
+    caps = {each.source.key: each.settings.max_shared_changes_per_day for each in mailboxes}
+    if not (bound := [cap for key in accounts if (cap := caps.get(key)) is not None]):
+        return
+    since = time.time() - _DAY_SECONDS
+    used = sum(journal.changed_since(db, key, since) for key in caps if caps[key] is not None)
+    if used + len(bound) > (most := min(bound)):
+        raise LimitExceeded(
+            f"That would change {len(bound)} messages, and {max(0, most - used)} are left for"
+            f" these 24 hours: MBSYNC_MAX_DAILY allows {most}.",
+            hint="Change fewer, or wait. Only the owner can raise the setting.",
+        )
 
 
 def check_cap_per_call(mailbox: Mailbox, count: int) -> None:

@@ -205,5 +205,5 @@ CONFIG = Table("Top level", (
     Key("allowed_tools", ListOf(TOOL_NAME), "If set, every other tool is off for every account."),
     Key("attachment_dirs", ListOf(PATH), "The only folders that files are attached from."),
     Key("download_dir", PATH, "The only folder that files are saved to.", "~/Downloads/postroom"),
-), build_settings)
+), build_settings, notes_written=True)
 # fmt: on

@@ -22,12 +22,17 @@ def load_settings(path: Path, *, required: bool) -> Settings:
 
 
 def parse_settings(data: bytes, path: Path) -> Settings:
-    settings: Settings = CONFIG.read(_parse(_decode(data, path), path), Spot(path))
+    settings: Settings = CONFIG.read(_parse(decode_config(data, path), path), Spot(path))
     return settings
 
 
+def is_json(data: bytes, path: Path) -> bool:
+    """Then it is another server's file: no TOML starts like this."""
+    return decode_config(data, path).lstrip().startswith(("{", "//", "/*"))
+
+
 def is_blank(data: bytes, path: Path) -> bool:
-    return not _decode(data, path).strip()
+    return not decode_config(data, path).strip()
 
 
 def read_config(path: Path, required: bool) -> bytes:
@@ -48,7 +53,7 @@ def read_config(path: Path, required: bool) -> bytes:
     return data
 
 
-def _decode(data: bytes, path: Path) -> str:
+def decode_config(data: bytes, path: Path) -> str:
     try:
         # Like JSON, TOML starts with ASCII, so its first bytes tell UTF-8, -16 and -32 apart.
         text = data.decode(json.detect_encoding(data))

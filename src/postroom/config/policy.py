@@ -8,6 +8,7 @@ from typing import Any
 
 from postroom.config.recipients import covered_by_all, covers_address, covers_host
 from postroom.config.settings import AccountSettings, Settings
+from postroom.model.errors import LimitExceeded
 from postroom.model.folder_names import comparable, role_named
 
 _DEFAULTS = AccountSettings("")
@@ -50,6 +51,9 @@ _STRICTEST: dict[str, Callable[[Any], Any]] = {
     "decrypt": all,
     "max_attachments": min,
     "max_message_mb": min,
+    "send_rates": _union,
+    "max_attachment_bytes": min,
+    "max_shared_changes_per_day": min,
 }
 
 
@@ -106,6 +110,14 @@ def allows_host(settings: AccountSettings, host: str) -> bool:
     """Whether `allowed_recipients` lets a request go to this host: it takes a listed domain."""
     allowed = settings.allowed_recipients
     return allowed is None or covers_host(allowed, host)
+
+
+def check_attachment_size(settings: AccountSettings, size: int) -> None:
+    if (most := settings.max_attachment_bytes) and size > most:
+        raise LimitExceeded(
+            f"The attachment has {size} bytes: limits.maxAttachmentBytes allows {most}.",
+            hint="Only the owner can raise the setting.",
+        )
 
 
 def section_of(account: str) -> str:

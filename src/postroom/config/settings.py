@@ -103,9 +103,22 @@ class AccountSettings:
     hidden_folders: tuple[str, ...] = ()  # names, roles or globs
     disabled_tools: tuple[str, ...] = ()
     allowed_tools: tuple[str, ...] | None = None
+    # These three have no key: they come from another server's settings.
+    send_rates: tuple[tuple[int, float], ...] = ()  # at most so many mails in so many seconds
+    max_attachment_bytes: int | None = None
+    max_shared_changes_per_day: int | None = None  # of all accounts that have one, together
     # The keys that the section sets itself, and the sections that an open account is under.
     written: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     sections: tuple["AccountSettings", ...] = field(default=(), compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Another server's restrictions. They bind every account, or those of one name or kind."""
+
+    section: AccountSettings
+    name: str = ""
+    kind: str = ""
 
 
 @dataclass(frozen=True)
@@ -147,5 +160,7 @@ class Settings:
     read_only: bool = False
     disabled_tools: tuple[str, ...] = ()
     allowed_tools: tuple[str, ...] | None = None
+    limits: tuple[Limit, ...] = ()
+    written: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     attachment_dirs: tuple[Path, ...] = ()
     download_dir: Path = field(default_factory=lambda: Path.home() / "Downloads" / "postroom")

@@ -1,5 +1,6 @@
 """The names that `disabled_tools` is checked against. A test keeps the list complete."""
 
+import re
 from difflib import get_close_matches
 
 from postroom.config.kinds import Spot, String
@@ -34,6 +35,12 @@ TOOL_NAMES = (
     "manual",
 )
 TOOL_NAME = String("text", r"^\s*[\w-]+\s*$", 'one tool\'s name, like "purge_mail"')
+# As mail-mcp, mbsync-mcp, lingtai and the servers for Thunderbird spell theirs.
+_OF_ANOTHER_SERVER = re.compile(
+    r"(mail|thunderbird)_\w+|\w+_emails?(_details)?|[a-z]+[A-Z]\w*|cleanup_batch|sync_account"
+    r"|list_folders|get_inbox_summary|daily_briefing|undo_operation"
+    r"|imap|check|reply|move|flag|delete|folders|(add|edit|remove)_contact"
+)
 
 
 class DisabledTool:
@@ -46,6 +53,11 @@ class DisabledTool:
         name = TOOL_NAME.read(value, spot)
         if name not in TOOL_NAMES and (meant := _nearly(name.lower().replace("-", "_"))):
             raise spot.error("is not the name of a tool", f'Did you mean "{meant}"?')
+        if _OF_ANOTHER_SERVER.fullmatch(name):
+            raise spot.error(
+                "is another server's tool, so nothing would be turned off",
+                "Name postroom's own; docs/migrating.md maps them.",
+            )
         return name
 
 

@@ -119,6 +119,12 @@ def check_rate(db: Transaction, mailboxes: Mailboxes, parcels: Sequence[Parcel])
                 f" {setting_name(strictest, 'max_sends_per_hour')} = {most}.",
                 hint="Wait. Only the owner can raise the setting.",
             )
+        for most, seconds in (rate for sender in senders for rate in sender.send_rates):
+            if (total := store.left_since(db, account, time.time() - seconds) + count) > most:
+                raise LimitExceeded(
+                    f"That would make {total} in {seconds:g} seconds: sendRateLimit allows {most}.",
+                    hint="Wait. Only the owner can raise the setting.",
+                )
 
 
 def skips_review(mailboxes: Mailboxes, parcels: Sequence[Parcel]) -> bool:

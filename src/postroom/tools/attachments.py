@@ -4,6 +4,7 @@ import atexit
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
+from postroom.config.policy import check_attachment_size
 from postroom.extract.limits import MOST_CHARS
 from postroom.model.errors import InvalidArgument, PostroomError, StorageError, with_message
 from postroom.tools.bodies import Bodies
@@ -48,6 +49,7 @@ def read_attachment(
     parts = Parts(Bodies(survey), named)
     member = parts.find(part.strip())
     file, number = parts.open(member), member.facts.part
+    check_attachment_size(named.account.settings, len(file.data))
     facts: Json = {"name": clipped(file.name, 255), "type": clipped(file.type, 100)}
     if save:
         return facts | {"size": len(file.data), "path": _save(call, file, number)}

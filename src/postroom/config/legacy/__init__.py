@@ -1,0 +1,1 @@
+"""The settings of other mail servers for MCP, translated to ours."""
