@@ -15,6 +15,7 @@ from tests.support import radicale as dav
 from tests.support.environment import free_port
 from tests.support.mail import mail
 from tests.support.mbsync import Mbsync
+from tests.support.oauth import AuthServer, oauth_dovecot
 from tests.support.room import opened, write_config
 from tests.support.smtp import PASSWORD, SmtpServer
 
@@ -119,6 +120,12 @@ def test_open_modes(doctor, maildir):
     assert {i["fix"] for i in doctor().of("modes")} == {
         f"Run: chmod {mode} {path}" for path, mode in fixes.items()
     }
+
+
+def test_a_json_configuration_with_a_secret(doctor, tmp_path):
+    (file := tmp_path / "account.json").write_text('{"password": "wrong-secret"}')
+    file.chmod(0o644)
+    assert f"chmod 600 {file}" in doctor(before=["--config", file]).says("modes")
 
 
 def test_one_bad_account_stops_nothing(doctor, box, tmp_path):
@@ -254,3 +261,18 @@ def test_mbsync(doctor, box, tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     report = doctor(before=before)
     assert report.failed == ["mbsync"] and "isync" in report.says("mbsync")
+
+
+def test_oauth(doctor):
+    with AuthServer() as auth, oauth_dovecot(auth, "xoauth2") as server:
+        box = server.new_user()
+        account = box.account_toml().replace(f'password = "{PASSWORD}"\n', "")
+        report = doctor(account + auth.toml())
+        assert report.failed == ["login"] and "postroom login work" in report.says("login")
+        token = auth.issue(auth.refresh, box.user)
+        report = doctor(account + auth.toml(f'refresh_token = "{token}"') + server.sieve_toml())
+        assert report.statuses("login") == report.statuses("sieve") == ["ok"]
+        assert doctor().statuses("modes") == ["ok"]
+        auth.revoke(box.user)
+        report = doctor()
+        assert report.failed == ["login"] and "SECRET" not in str(report)

@@ -15,6 +15,8 @@ from postroom.app.checks.modes import modes
 from postroom.app.checks.thunderbird import addons
 from postroom.app.discovery import find_accounts
 from postroom.app.room import Postroom
+from postroom.config.legacy.joining import read_named_files
+from postroom.config.loading import read_config
 from postroom.config.places import find_places
 from postroom.config.settings import Places
 from postroom.model.folder_names import comparable
@@ -84,6 +86,8 @@ def _config(room: Postroom, account: str | None) -> Iterator[Finding]:
         return
     names = ", ".join(each.name for each in room.accounts) or "none"
     yield Finding("ok", f"{said} Accounts: {names}.")
+    for cause in room.skipped_settings:
+        yield Finding("warning", f"{cause}.", "Correct that setting, or remove it.")
     for name, cause in _failures(room, account).items():
         yield Finding("failed", f"{cause}.", _FIXES.get(name, f"Correct accounts.{name}."))
 
@@ -92,6 +96,8 @@ def _modes(room: Postroom, places: Places, mail_paths: Sequence[Path]) -> Iterat
     settings = room.settings
     found = find_accounts(settings, places.config_file, mail_paths).accounts
     configs = [s.reader.config_path for _, s in found if isinstance(s.reader, MbsyncReader)]
+    data = read_config(places.config_file, required=False)
+    configs += read_named_files(data, places.config_file)
     logins = [login for each in settings.accounts for login in (each.login, each.smtp_login)]
     logins += [each.login for each in (*settings.calendars, *settings.address_books)]
     files = [login.password_file for login in logins if login]

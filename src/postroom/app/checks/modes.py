@@ -14,7 +14,7 @@ from postroom.config.settings import Places
 
 # In the text, not the settings, so that a broken file is judged too.
 _SECRET = re.compile(
-    r"""(?:password|secret|token)["']?\s*=\s*(?!\s|["']\$\{\w+\}["']|""(?!")|''(?!'))"""
+    r"""(?:pass|password|secret|token)["']?\s*[=:]\s*(?!\s|["']\$\{\w+\}["']|""(?!")|''(?!'))"""
     r"""|url["']?\s*=\s*["'](?:webcal:|[^"'\n]*(?:\.ics|\?))"""  # a subscription's URL is one
     r"|^\s*Pass\s",  # mbsync
     re.IGNORECASE | re.MULTILINE,
