@@ -134,7 +134,13 @@ def test_a_download_survives_a_dropped_connection(dovecot):
     assert [found[1].raw, found[2].raw] == messages
 
 
-@pytest.mark.parametrize("answer", [rb"\1 BAD Request is throttled.", b"* BYE bandwidth limits"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        rb"\1 BAD Request is throttled. Suggested Backoff Time: 92415 milliseconds",
+        b"* BYE bandwidth limits",
+    ],
+)
 def test_throttling_stops_a_download_at_once(dovecot, answer):
     ada = dovecot.new_user()
     ada.deliver_all("INBOX", [mail(), mail()])

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from postroom.model.errors import ProtocolError, Stale
 from postroom.model.mailbox import Entry, Flag
-from postroom.sources.imap import quirks, responses, scan
+from postroom.sources import provider_quirks
+from postroom.sources.imap import responses, scan
+from postroom.sources.provider_quirks import Quirks
 from tests.support.dovecot import Dovecot
 from tests.support.imap import Follower, reader_for, watched
 from tests.support.mail import mail
@@ -153,7 +155,7 @@ def test_a_search_result_of_megabytes_is_read(dovecot):
 
 
 def test_mail_beyond_yahoos_window_is_not_taken_for_deleted(monkeypatch):
-    monkeypatch.setattr(quirks, "_PROVIDERS", [quirks.Quirks("IMAP4REV1", window=2)])
+    monkeypatch.setattr(provider_quirks, "QUIRKS", [Quirks(capability="IMAP4REV1", window=2)])
     with Dovecot() as server, reader_for(ada := server.new_user()) as reader:
         ada.deliver_all("INBOX", [mail(), mail()])
         (inbox := Follower(reader)).scan()

@@ -40,6 +40,7 @@ class Proxy:
         self.bytes_down = 0
         self.rewrite = None  # changes each line from the server, as a faulty one would
         self.ignoring = None  # commands with this pattern reach the server as NOOP
+        self.answering = None  # given a command, may return an answer to give in the server's place
         self.refusing = False  # while true, new connections are hung up on
         self._traps = []
         self._awaited = {}  # by client: the tag whose answer springs a trap, and the trap
@@ -140,6 +141,10 @@ class Proxy:
                         self._awaited[client] = (data.split()[0], trap)
                     elif self._spring(trap):
                         return
+                if self.answering and (answer := self.answering(command[1].decode("latin-1"))):
+                    literal_left = 0
+                    client.sendall(b"%s %s\r\n" % (data.split()[0], answer.encode()))
+                    continue
                 if self.ignoring and re.search(self.ignoring.encode(), command[1]):
                     data = data.split()[0] + b" NOOP\r\n"
             server.sendall(data)

@@ -28,7 +28,7 @@ from postroom.model.ids import message_number
 from postroom.model.mailbox import Folder
 from postroom.model.message import Extent
 from postroom.model.reading import Fetched
-from postroom.state.traffic import Traffic
+from postroom.state.traffic import Traffic, uploads_of
 from postroom.sync.scheduler import Scheduler
 from postroom.sync.target import Target
 from postroom.system.database import Database
@@ -58,6 +58,7 @@ class Account:
             with_attachments=settings.index_attachments,
         )
         self.target = Target(settings, source, self.catalog, Traffic(state, source.key))
+        self.uploads = uploads_of(state, source.key)
         self.scheduler = Scheduler(self.target)
         self._mirrored = (0.0, 0.0)  # when its last good run began and ended
         # The last arrival that sync_mail has told of, or that came before this process.

@@ -64,7 +64,9 @@ def _providers_sections(
             continue
         url = provider.caldav if kind == StoreKind.CALENDAR else provider.carddav
         is_written = any(
-            holder.is_called(section.account or (section.login or Login("")).user)
+            (section.login.user == account.login.user)
+            if section.login
+            else holder.is_called(section.account)
             for section in written
             if urlsplit(section.url).hostname == urlsplit(url).hostname
         )

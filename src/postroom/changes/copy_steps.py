@@ -12,6 +12,7 @@ from postroom.changes.settling import new_copies
 from postroom.changes.steps import NOWHERE, Kind
 from postroom.model.errors import (
     InvalidArgument,
+    LimitExceeded,
     NotFound,
     PostroomError,
     ProtocolError,
@@ -46,6 +47,7 @@ class CopySteps:
             self._copy(rows)
         elif kind == Kind.APPEND:
             assert content
+            self._count_upload(content, may_refuse=False)  # drafts and Sent copies have the reserve
             with self._writing():
                 self._writer.append(self._to.folder, content, rows[0].step.add)
         else:
@@ -128,6 +130,7 @@ class CopySteps:
         from postroom.mime.headers import parse_headers
 
         content = self._writer.content(*row.step.spot[1:])
+        self._count_upload(content, may_refuse=True)
         # Its source may have shown only a summary of its headers so far.
         row.fingerprint = parse_headers(content.raw).identity.hex()
         self._sent[row.serial] = _essence(content.raw)
@@ -135,6 +138,18 @@ class CopySteps:
         marks = row.before._replace(labels=row.step.add.labels)
         with self._writing():
             self._mailboxes.writer(self._to.account).append(self._to.folder, content, marks)
+
+    def _count_upload(self, content: Content, *, may_refuse: bool) -> None:
+        mailbox = self._mailboxes[self._to.account]
+        if not (allowance := self._mailboxes.writer(self._to.account).abilities().daily_upload):
+            return
+        if may_refuse and mailbox.uploads.last_day() + len(content.raw) > allowance:
+            raise LimitExceeded(
+                f"Account {mailbox.name} has had its {allowance // 10**6} MB of uploads for the"
+                " day. More could make its provider suspend it.",
+                hint="Go on tomorrow.",
+            )
+        mailbox.uploads.add(len(content.raw))
 
     def _confirmed(self, rows: Sequence[Row]) -> list[Row]:
         """The rows whose copy is certain, and whose original can therefore go."""

@@ -10,6 +10,7 @@ from postroom.model.errors import NotFound, PostroomError, Unsupported
 from postroom.model.mailbox import Folder
 from postroom.model.records import STORE_PREFIX, Store
 from postroom.model.writing import MailWriter
+from postroom.state.traffic import Traffic
 from postroom.sync.layout import Layout
 
 
@@ -17,6 +18,7 @@ class Mailbox(Protocol):
     name: str
     source: Source
     catalog: Catalog
+    uploads: Traffic
 
     @property
     def settings(self) -> AccountSettings: ...

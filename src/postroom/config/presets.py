@@ -1,5 +1,6 @@
 """Fills an account's `imap` and `smtp` from its `provider`, before they are read."""
 
+from postroom.config.kinds import Choice, Spot
 from postroom.config.providers import PROVIDERS
 from postroom.config.settings import Endpoint
 from postroom.config.tables import Values
@@ -7,23 +8,22 @@ from postroom.config.tables import Values
 _SECURITY_BY_PORT = {993: "tls", 465: "tls", 143: "starttls", 587: "starttls"}
 
 
-def with_preset(account: Values) -> Values:
+def with_preset(account: Values, spot: Spot) -> Values:
     """What the owner wrote wins, key by key. Faulty values are left for the reader to name."""
-    name = account.get("provider")
-    provider = PROVIDERS.get(name.strip().lower()) if isinstance(name, str) else None
-    imap, smtp = account.get("imap", {}), account.get("smtp", {})
-    if not (provider and isinstance(imap, dict) and isinstance(smtp, dict)):
+    if "provider" not in account:
         return account
-    filled: Values = {}
+    provider = PROVIDERS[Choice(*PROVIDERS).read(account["provider"], spot.under("provider"))]
+    imap, smtp = account.get("imap", {}), account.get("smtp", {})
+    if not (isinstance(imap, dict) and isinstance(smtp, dict)):
+        return account
     # A tunnel or another host would be bypassed by going to the provider's DAV servers.
-    filled["dav"] = imap.get("host", provider.imap.host) == provider.imap.host and (
-        "connect_host" not in imap
-    )
+    is_direct = imap.get("connect_host", imap.get("host", provider.imap.host)) == provider.imap.host
+    filled = {"dav": is_direct} | account
+    reads_imap = "imap" in account or "path" not in account
     if provider.pins_certificate:  # one certificate serves both ports
         pin = {key: table[key] for table in (smtp, imap) for key in table if key == "ca_file"}
-        imap, smtp = (pin | imap if imap or "path" not in account else imap), pin | smtp
-    filled |= account
-    if imap or "path" not in account:
+        imap, smtp = pin | imap, pin | smtp
+    if reads_imap:
         filled["imap"] = _completed(imap, provider.imap)
     filled["smtp"] = _completed(smtp, provider.smtp)
     return filled

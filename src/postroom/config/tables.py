@@ -32,7 +32,7 @@ class Table:
     build: Callable[[Values, Spot], object]
     shorthand: Key | None = None  # the key that a string in place of the table sets
     notes_written: bool = False  # whether `build` also gets `written`, the keys in the file
-    complete: Callable[[Values], Values] | None = None  # adds keys as if they had been written
+    complete: Callable[[Values, Spot], Values] | None = None  # adds keys, as if written
 
     @property
     def label(self) -> str:
@@ -54,7 +54,7 @@ class Table:
             if name not in self.names():
                 raise self._unknown_key(name, spot)
         values: Values = {"written": frozenset(value)} if self.notes_written else {}
-        value = self.complete(value) if self.complete else value
+        value = self.complete(value, spot) if self.complete else value
         for key in self.keys:
             written = value.get(key.name, key.default)
             if written is not None:

@@ -3,6 +3,7 @@
 import socket
 import ssl
 
+from postroom.config.providers import PROVIDERS
 from postroom.config.settings import Endpoint
 from postroom.model.errors import ConnectionFailed, TlsFailed
 
@@ -40,7 +41,7 @@ def start_tls(plain: socket.socket, endpoint: Endpoint) -> ssl.SSLSocket:
         except ssl.SSLCertVerificationError as error:
             raise TlsFailed(
                 f"The certificate of {where} was refused: {error.verify_message.rstrip('.')}.",
-                hint=_certificate_hint(error.verify_code),
+                hint=_certificate_hint(error.verify_code, endpoint),
             ) from None
         except (TimeoutError, ConnectionError, ssl.SSLEOFError) as error:
             raise ConnectionFailed(
@@ -86,9 +87,15 @@ def _context(endpoint: Endpoint) -> ssl.SSLContext:
     return context
 
 
-def _certificate_hint(code: int) -> str:
+def _certificate_hint(code: int, endpoint: Endpoint) -> str:
     if code in _WRONG_NAME:
         return "Check the host, or set server_name to the name in the certificate."
     if code in _WRONG_TIME:
         return "Check this computer's clock; otherwise the server needs a new certificate."
+    bridge = PROVIDERS["proton"]
+    if (endpoint.host, endpoint.port) in {(e.host, e.port) for e in (bridge.imap, bridge.smtp)}:
+        return (
+            "For Proton Bridge, use Export TLS certificates in its advanced settings, "
+            "and set imap.ca_file to that cert.pem."
+        )
     return "If the server has its own authority or a self-signed certificate, set ca_file."

@@ -25,5 +25,10 @@ class Traffic:
             )
 
 
+def uploads_of(state: Database, account_key: str) -> Traffic:
+    """The same count, of what went the other way."""
+    return Traffic(state, f"up {account_key}")
+
+
 def _hour() -> int:
     return int(time.time() // 3600)

@@ -1,11 +1,13 @@
 """One logged-in connection, and what it knows of its server and its open folder."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from postroom.model.errors import NotFound, PermissionDenied, ProtocolError, Stale
-from postroom.sources.imap import responses
-from postroom.sources.imap.errors import Refused, Throttled
-from postroom.sources.imap.quirks import is_throttled, quirks_of
+from postroom.sources.imap import large_folders, responses
+from postroom.sources.imap.errors import Dismissed, Refused, Throttled
+from postroom.sources.imap.quirks import is_session_over, is_throttled, quirks_of
 from postroom.sources.imap.responses import Untagged, printable, quote
 from postroom.version import __version__
 
@@ -43,17 +45,55 @@ class Connection:
         self.state: FolderState | None = None
         self.writable = False
         self.expunged = 0  # since the folder was opened
+        self.uids_only = False
+        self._host = host
         self.server_id = self._identify()
+        self.adapt()
+
+    def adapt(self, preset: str = "") -> None:
+        """To its provider, which the owner may have named. Before any folder is opened."""
+        name = self.server_id.get("name", "")
+        self.quirks = quirks_of(self._host, self.capabilities, name, preset)
+        if self.quirks.needs_id and not (self.server_id or "ID" in self.capabilities):
+            self.server_id = self._identify()
+        is_limited = self.quirks.window or large_folders.message_limit(self.capabilities)
+        if is_limited and "UIDONLY" in self.capabilities and not self.uids_only:
+            with suppress(Refused):
+                enabled = responses.words(self.wire.turn_on(b"UIDONLY"), "ENABLED")
+                self.uids_only = "UIDONLY" in map(str.upper, enabled)
+
+    def window(self, state: FolderState) -> int | None:
+        """How many messages the folder shows, if it may hold older ones that it does not."""
+        if self.uids_only or not self.quirks.window:
+            return None
+        sizes = (self.quirks.window, large_folders.message_limit(self.capabilities))
+        return state.messages if state.messages in sizes else None
 
     def run(self, name: str, *arguments: bytes, literal: bytes | None = None) -> Untagged:
+        """A FETCH or SEARCH that the server cuts short is carried on to its end."""
+        whole = part = self._run_once(name, arguments, literal)
+        lowest = None
+        while name == "UID" and arguments[0] in (b"FETCH", b"SEARCH"):
+            lowest = large_folders.stopped_at(part, lowest)
+            if not (rest := lowest and large_folders.remainder(arguments, lowest)):
+                break
+            part = self._run_once(name, rest, literal)
+            for kind, pieces in part.items():
+                whole.setdefault(kind, []).extend(pieces)
+        return whole
+
+    def _run_once(self, name: str, arguments: Sequence[bytes], literal: bytes | None) -> Untagged:
         try:
             untagged = self.wire.run(name, *arguments, literal=literal)
         except Refused as refusal:
             if is_throttled(refusal.reason):
-                raise Throttled(refusal.reason) from None
+                raise Throttled(refusal.reason, is_connected=True) from None
+            if is_session_over(refusal.reason):
+                raise Dismissed(f"{self._host} ended the session: {refusal.reason}") from None
+            large_folders.as_plain_fetches(refusal.untagged)
             raise
-        self.expunged += len(untagged.get("EXPUNGE", ()))
-        return untagged
+        self.expunged += len(untagged.get("EXPUNGE", ())) + large_folders.count_vanished(untagged)
+        return large_folders.as_plain_fetches(untagged)
 
     def ask(self, capability: str, name: str, *arguments: bytes) -> Untagged:
         """Run a command that we can do without. Empty if it is not offered, or refused."""
@@ -125,9 +165,11 @@ class Connection:
         # RFC 2971. NetEase opens no folder for a client that has not named itself.
         ours = b'("name" "postroom" "version" %s)' % quote(__version__.encode())
         fields: tuple[Any, ...] = ()
-        match responses.parsed(self.ask("ID", "ID", ours).get("ID", ())):
-            case [(tuple(fields),)]:
-                pass
+        if "ID" in self.capabilities or self.quirks.needs_id:
+            with suppress(Refused):
+                match responses.parsed(self.run("ID", ours).get("ID", ())):
+                    case [(tuple(fields),)]:
+                        pass
         pairs = zip(fields[::2], fields[1::2], strict=False)
         return {printable(name): printable(value) for name, value in pairs if value is not None}
 

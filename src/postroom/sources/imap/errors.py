@@ -16,8 +16,12 @@ class Refused(ProtocolError):
 class Throttled(ConnectionFailed):
     """Asking again now would only prolong it."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"The server is rationing requests: {reason}", hint="Try again later.")
+    def __init__(
+        self, reason: str, hint: str = "Try again later.", *, is_connected: bool = False
+    ) -> None:
+        super().__init__(f"The server is rationing requests: {reason}", hint=hint)
+        self.reason = reason
+        self.is_connected = is_connected  # it refused a command, and did not hang up
 
 
 class Dropped(ConnectionFailed):

@@ -39,6 +39,7 @@ class FolderMap:
         self.listing = listing = list(listing)
         self.prefix = prefix
         self.is_gmail = labels
+        self.label_prefix = ""  # as in `Quirks`
         usable = {
             INBOX if item.name.upper() == INBOX else item.name: item
             for item in listing
@@ -83,7 +84,10 @@ def list_folders(connection: Connection) -> FolderMap:
             for item in listing
         ]
     nested = any(item.name.upper().startswith(INBOX + (item.delimiter or b"/")) for item in listing)
-    return FolderMap(listing, inbox_prefix(connection) if nested else b"", connection.quirks.labels)
+    prefix = inbox_prefix(connection) if nested else b""
+    folders = FolderMap(listing, prefix, connection.quirks.labels)
+    folders.label_prefix = connection.quirks.label_prefix
+    return folders
 
 
 def decode_name(raw: bytes) -> str:

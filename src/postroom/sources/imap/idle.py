@@ -16,7 +16,7 @@ RENEW_SECONDS = 240.0
 REST_SECONDS = 300.0
 _SHORT_LIFE = 10.0
 _SLICE = 0.2  # between looks at `stop`
-_NEWS = {"EXISTS", "EXPUNGE", "FETCH", "VANISHED"}
+_NEWS = {"EXISTS", "EXPUNGE", "FETCH", "UIDFETCH", "VANISHED"}
 
 
 class InboxWatch:

@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from postroom.model.errors import ConnectionFailed, PostroomError, Unreachable
+from postroom.sources.imap.backoff import Backoff
 from postroom.sources.imap.connection import Connection
-from postroom.sources.imap.errors import Dropped
+from postroom.sources.imap.errors import Dropped, Throttled
+from postroom.sources.imap.quirks import is_throttled
 
 MAX_CONNECTIONS = 3
+_THROTTLED_TRIES = 3
 
 T = TypeVar("T")
 P = TypeVar("P")
@@ -21,6 +24,7 @@ class Pool:
 
     def __init__(self, connect: Callable[[], Connection]) -> None:
         self._connect = connect
+        self._backoff = Backoff()
         self._changed = threading.Condition()
         self._queue: deque[object] = deque()
         self._spare: list[Connection] = []
@@ -29,37 +33,44 @@ class Pool:
         self.closings = 0  # work begun before a `close` must not reconnect after it
 
     def read(self, action: Callable[[Connection], T]) -> T:
-        """Run something that is safe to repeat, a second time if the connection drops."""
-        closings = self.closings
-        try:
-            with self.borrowed() as connection:
-                return action(connection)
-        except Dropped:
-            self._check_open(closings)
-        try:
-            with self.borrowed() as connection:
-                return action(connection)
-        except Dropped:
-            self._check_open(closings)
-            raise
+        """Run something that is safe to repeat: again if the connection drops, or after a pause
+        if the server asks for one."""
+        return self._with_retries(action, lambda: True)
 
     def change(self, prepare: Callable[[Connection], P], act: Callable[[Connection, P], T]) -> T:
         """Run `act` at most once. `prepare` is repeated as a read is, and must talk to the
         server: that shows the connection to be alive."""
+        has_acted = False
+
+        def both(connection: Connection) -> T:
+            nonlocal has_acted
+            prepared = prepare(connection)
+            has_acted = True
+            with _reset_on_failure(connection):
+                return act(connection, prepared)
+
+        return self._with_retries(both, lambda: not has_acted)
+
+    def _with_retries(self, action: Callable[[Connection], T], may_repeat: Callable[[], bool]) -> T:
         closings = self.closings
-        may_retry = True
+        drops = refusals = 0
         while True:
             try:
                 with self.borrowed() as connection:
-                    prepared = prepare(connection)
-                    may_retry = False
-                    with _reset_on_failure(connection):
-                        return act(connection, prepared)
+                    result = action(connection)
             except Dropped:
                 self._check_open(closings)
-                if not may_retry:
+                drops += 1
+                if drops > 1 or not may_repeat():
                     raise
-                may_retry = False
+            except Throttled:
+                self._check_open(closings)
+                refusals += 1
+                if refusals == _THROTTLED_TRIES or not may_repeat():
+                    raise
+            else:
+                self._backoff.note_success()
+                return result
 
     def vacate(self, folders: Container[bytes | None]) -> None:
         """End the spare connections that have one of these open."""
@@ -74,6 +85,8 @@ class Pool:
         try:
             yield connection
         except BaseException as error:
+            if isinstance(error, Throttled):
+                self._backoff.note_refusal(error.reason)
             self.give_back(connection, reusable=_is_orderly(error))
             raise
         self.give_back(connection, reusable=True)
@@ -85,8 +98,12 @@ class Pool:
             closings = self.closings
             self._queue.append(turn)
             try:
-                while self._queue[0] is not turn or self._places_taken == MAX_CONNECTIONS:
-                    self._changed.wait()
+                while (
+                    (pause := self._backoff.seconds_to_wait())
+                    or self._queue[0] is not turn
+                    or self._places_taken == MAX_CONNECTIONS
+                ):
+                    self._changed.wait(pause or None)
                     self._check_open(closings)
             finally:
                 self._queue.remove(turn)
@@ -102,7 +119,9 @@ class Pool:
                     connection.wire.leave()
                 self._check_open(closings)
                 self._lent.add(connection)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, ConnectionFailed) and is_throttled(error.message):
+                self._backoff.note_refusal(getattr(error, "reason", error.message))
             self._free_place()
             raise
         return connection
@@ -142,6 +161,8 @@ class Pool:
 
 def _is_orderly(error: BaseException) -> bool:
     """Anything but a refusal may have left a command half sent, or a response half read."""
+    if isinstance(error, Throttled):
+        return error.is_connected
     return isinstance(error, PostroomError) and not isinstance(error, Unreachable)
 
 

@@ -29,6 +29,7 @@ def describe_server(connection: Connection) -> dict[str, Any]:
         "quota": quotas_of(connection),
         "namespaces": _namespaces(connection),
         "server_id": connection.server_id,
+        **({"caution": connection.quirks.caution} if connection.quirks.caution else {}),
     }
 
 

@@ -1,60 +1,60 @@
-"""Where providers differ from the RFCs. All of it is from their documents and users' reports."""
+"""Tells which provider a server is, and what its refusals mean."""
 
+import re
 from collections.abc import Set
-from typing import NamedTuple
 
-
-class Quirks(NamedTuple):
-    capability: str = ""  # either this or a domain identifies the provider
-    domains: tuple[str, ...] = ()
-    labels: bool = False  # folders are views of All Mail
-    daily_allowance: int | None = None
-    window: int | None = None  # a folder shows only this many of its newest messages
-    login_hint: str = "Check the user and password. Some providers require an app password."
-
-
-_APP_PASSWORD = "This provider needs an app password, made in the account's security settings."
-
-_PROVIDERS = (
-    # Google suspends IMAP at 2,500 MB a day, which the owner's other clients share.
-    Quirks(
-        "X-GM-EXT-1",
-        ("gmail.com", "googlemail.com"),
-        labels=True,
-        daily_allowance=2_000_000_000,
-        login_hint=_APP_PASSWORD,
-    ),
-    Quirks("XYMHIGHESTMODSEQ", ("yahoo.com", "aol.com"), window=10_000, login_hint=_APP_PASSWORD),
-    Quirks(domains=("mail.me.com", "fastmail.com"), login_hint=_APP_PASSWORD),
-    Quirks(
-        domains=("office365.com", "outlook.com"),
-        login_hint="Microsoft no longer accepts passwords over IMAP; it requires OAuth.",
-    ),
-    Quirks(
-        domains=("163.com", "126.com"),
-        login_hint="Use the authorisation code from the mailbox's settings as the password.",
-    ),
-)
+from postroom.config.providers import provider_for
+from postroom.sources import provider_quirks
+from postroom.sources.provider_quirks import Quirks
 
 # In a refusal, these mean "not now": neither the password nor the message is at fault.
-_THROTTLED = ("throttled", "bandwidth limit")
+_THROTTLED = ("throttled", "bandwidth limit", "rate limit")
 _BUSY = ("[unavailable]", "[limit]", "[inuse]", "[serverbug]", "too many", "maximum number of")
+# These repeat a folder's name, which may be anything.
+_ABOUT_A_FOLDER = ("[nonexistent]", "[trycreate]", "[alreadyexists]", "doesn't exist")
+_SESSION_OVER = ("authenticated but not connected", "session invalidated", "session expired")
 
 
-def quirks_of(host: str, capabilities: Set[str]) -> Quirks:
+def quirks_of(host: str, capabilities: Set[str], server_name: str = "", preset: str = "") -> Quirks:
+    quirks, provider = _identified(host, capabilities, server_name, preset), provider_for(host)
+    return quirks._replace(login_hint=provider.password_help) if provider else quirks
+
+
+def _identified(host: str, capabilities: Set[str], server_name: str, preset: str) -> Quirks:
     dotted = "." + host.lower().rstrip(".")
-    for quirks in _PROVIDERS:
+    for quirks in provider_quirks.QUIRKS:
         if quirks.capability in capabilities:
             return quirks
-        if any(dotted.endswith("." + domain) for domain in quirks.domains):
+    for quirks in provider_quirks.QUIRKS:
+        is_named = quirks.server_name and quirks.server_name in server_name.lower()
+        is_its_host = dotted.endswith(tuple("." + domain for domain in quirks.domains))
+        if is_named or is_its_host or preset in quirks.presets:
             return quirks._replace(labels=False)  # those need the capability
     return Quirks()
 
 
 def is_throttled(reason: str) -> bool:
-    return any(sign in reason.lower() for sign in _THROTTLED)
+    return _says(reason, _THROTTLED)
 
 
 def is_busy(reason: str) -> bool:
     """Whether a refused login is the server's trouble rather than the password's."""
-    return is_throttled(reason) or any(sign in reason.lower() for sign in _BUSY)
+    return _says(reason, _THROTTLED + _BUSY)
+
+
+def is_session_over(reason: str) -> bool:
+    """Microsoft keeps the connection open, but refuses all that is sent on it."""
+    return _says(reason, _SESSION_OVER)
+
+
+def suggested_pause(reason: str) -> float | None:
+    """In seconds."""
+    if told := re.search(r"backoff time:? *(\d{1,9}) *milliseconds", reason, re.IGNORECASE):
+        return int(told[1]) / 1000
+    # Gmail's suspension lasts an hour or more.
+    return 900.0 if "bandwidth limit" in reason.lower() else None
+
+
+def _says(reason: str, signs: tuple[str, ...]) -> bool:
+    lower = reason.lower()
+    return any(s in lower for s in signs) and not any(s in lower for s in _ABOUT_A_FOLDER)

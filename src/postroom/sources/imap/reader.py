@@ -16,14 +16,15 @@ from postroom.sources.imap.folders import FolderMap, list_folders
 from postroom.sources.imap.idle import InboxWatch
 from postroom.sources.imap.pool import Pool
 from postroom.sources.imap.queries import describe_server, search_text
-from postroom.sources.imap.quirks import Quirks
 from postroom.sources.imap.scan import scan_folder
+from postroom.sources.provider_quirks import quirks_of_preset
 
 
 class ImapReader:
-    def __init__(self, connect: Callable[[], Connection]) -> None:
+    def __init__(self, connect: Callable[[], Connection], preset: str = "") -> None:
+        self._preset = preset
         self._connect = connect
-        self._quirks = Quirks()
+        self._quirks = quirks_of_preset(preset)
         self._folder_map: FolderMap | None = None
         self.pool = Pool(self._connect_and_note)
         self._watch = InboxWatch(self.pool)
@@ -112,5 +113,11 @@ class ImapReader:
 
     def _connect_and_note(self) -> Connection:
         connection = self._connect()
+        if self._preset:
+            try:
+                connection.adapt(self._preset)
+            except BaseException:
+                connection.wire.shutdown()
+                raise
         self._quirks = connection.quirks
         return connection

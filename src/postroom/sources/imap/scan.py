@@ -29,9 +29,8 @@ def scan_folder(
     """`state` is that of the folder which the connection has just opened."""
     now = _Cursor(state.modseq, state.next_uid, state.messages, lister.labels_checksum)
     checkpoint = Checkpoint(state.epoch, " ".join(map(str, now)))
-    window = connection.quirks.window
     gap = ""
-    if windowed := bool(window and state.messages == window):
+    if window := connection.window(state):
         gap = f"The provider shows only the newest {window:,} messages of a folder."
     same_epoch = since.epoch == state.epoch
     before = _usable_cursor(since.cursor, now) if same_epoch else None
@@ -54,7 +53,7 @@ def scan_folder(
 
     gone: list[str] = []
     if present is not None and _is_whole(connection, state, present):
-        oldest = min(present, default=0) if windowed else 0
+        oldest = min(present, default=0) if window else 0
         gone = [key for key in catalog if int(key) not in present and int(key) >= oldest]
     elif present is not None:
         checkpoint = Checkpoint(state.epoch)  # so that the next scan lists everything

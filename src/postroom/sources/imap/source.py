@@ -9,9 +9,11 @@ from postroom.sources.imap.reader import ImapReader
 from postroom.sources.imap.writer import ImapWriter
 
 
-def open_imap(endpoint: Endpoint, user: str, password: Callable[[], str]) -> Source:
+def open_imap(
+    endpoint: Endpoint, user: str, password: Callable[[], str], *, preset: str = ""
+) -> Source:
     """Nothing is connected, and `password` is not called, until the first use."""
-    reader = ImapReader(Connector(endpoint, user, password).connect)
+    reader = ImapReader(Connector(endpoint, user, password).connect, preset)
     return Source(
         kind="imap",
         key=f"imap:{user}@{endpoint.host}".lower(),

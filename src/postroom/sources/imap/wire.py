@@ -60,6 +60,14 @@ class Wire(imaplib.IMAP4):
             raise Refused(command, printable(text), untagged)
         return untagged
 
+    def turn_on(self, extension: bytes) -> Untagged:
+        """RFC 5161. imaplib passes it on only if it believes that no folder is open."""
+        state, self.state = self.state, "AUTH"
+        try:
+            return self.run("ENABLE", extension)
+        finally:
+            self.state = state
+
     def start_idle(self) -> Untagged:
         """RFC 2177. Until `end_idle`, only `poll` may be called."""
         with self._failures():

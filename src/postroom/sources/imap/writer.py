@@ -7,7 +7,7 @@ from postroom.model.errors import InvalidArgument, NotFound, ProtocolError, Stal
 from postroom.model.mailbox import Flag, Folder
 from postroom.model.message import Extent
 from postroom.model.writing import Abilities, Bookmark, Content, Marks, Sighting
-from postroom.sources.imap import commands, gmail
+from postroom.sources.imap import commands, gmail, proton
 from postroom.sources.imap.connection import Connection, Vocabulary
 from postroom.sources.imap.folder_changes import FolderChanges
 from postroom.sources.imap.marks import words_kept, words_to_add, words_to_remove
@@ -21,9 +21,12 @@ class ImapWriter(FolderChanges):
     """Shares the connections and folder names of the `ImapReader` that it is given."""
 
     def abilities(self) -> Abilities:
-        moves, erases = self._pool.read(lambda c: (c.offers("MOVE"), c.offers("UIDPLUS")))
+        moves, erases, quirks = self._pool.read(
+            lambda c: (c.offers("MOVE"), c.offers("UIDPLUS"), c.quirks)
+        )
         folders = self._reader.folder_map("INBOX")
-        return Abilities(moves, erases, folders.is_gmail and not folders.uses_labels)
+        shares_copies = folders.is_gmail and not folders.uses_labels
+        return Abilities(moves, erases, shares_copies, quirks.daily_upload)
 
     def folders(self) -> list[Folder]:
         return self._reader.folders()
@@ -70,10 +73,12 @@ class ImapWriter(FolderChanges):
         self._in(folder, epoch, store)
 
     def move(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
+        proton.check_leaving(self._reader.folder_map(folder), folder, for_good=False)
         return _as_locators(self._transfer(b"MOVE", folder, epoch, uids_of(locators), to))
 
     def copy(self, folder: str, epoch: str, locators: Sequence[str], to: str) -> Mapping[str, str]:
         folders = self._reader.folder_map(to)
+        proton.check_copying(folders, to)
         # To or from Trash and Spam, Gmail's COPY moves.
         if folders.is_gmail and not (
             gmail.is_all_mail(folders, folder) and folders.by_name[to].is_label
@@ -106,6 +111,7 @@ class ImapWriter(FolderChanges):
 
     def remove(self, folder: str, epoch: str, locators: Sequence[str], *, for_good: bool) -> None:
         folders, uids = self._reader.folder_map(folder), uids_of(locators)
+        proton.check_leaving(folders, folder, for_good=for_good)
         if for_good and not self.abilities().erases:
             raise Unsupported(
                 "The server lacks UIDPLUS, so it cannot erase these messages without also "
