@@ -124,6 +124,12 @@ def test_the_token_can_come_from_the_environment(tmp_path, monkeypatch):
         Endpoint(None, 0, tmp_path)
 
 
+def test_the_token_of_mail_mcp_is_taken(tmp_path, monkeypatch):
+    monkeypatch.setenv("MAIL_HTTP_TOKEN", "theirs")
+    with endpoint(tmp_path) as made:
+        assert made.admits_token("Bearer theirs")
+
+
 def test_an_address_that_cannot_be_used_is_explained(tmp_path, capsys):
     with endpoint(tmp_path) as taken, pytest.raises(InvalidArgument, match="in use"):
         Endpoint(None, taken.listener.getsockname()[1], tmp_path)

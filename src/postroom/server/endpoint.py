@@ -17,7 +17,7 @@ from postroom.system.listening import listen
 PATH = "/mcp"
 _DEFAULT_HOST = "127.0.0.1"
 _DEFAULT_PORT = 8725
-_VARIABLE = "POSTROOM_TOKEN"
+_VARIABLES = ("POSTROOM_TOKEN", "MAIL_HTTP_TOKEN")  # the second is mail-mcp's
 _SHORTEST_GOOD_TOKEN = 16
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::([0-9]{1,5}))?")
 
@@ -28,7 +28,8 @@ class Endpoint:
     def __init__(self, host: str | None, port: int | None, state_dir: Path) -> None:
         host = (host or "").strip().strip("[]").lower() or _DEFAULT_HOST
         # Taken out, so that mbsync and password commands do not inherit it.
-        token, source = os.environ.pop(_VARIABLE, "").strip(), _VARIABLE
+        given = [(os.environ.pop(name, "").strip(), name) for name in _VARIABLES]
+        token, source = next((each for each in given if each[0]), given[0])
         if not token:
             token, source = _kept_token(state_dir / "http-token"), str(state_dir / "http-token")
         if not re.fullmatch(r"[!-~]+", token):
