@@ -3,15 +3,17 @@
 import asyncio
 import functools
 import logging
+import re
 import shutil
 import ssl
 import tempfile
 import threading
+from base64 import b64decode
 from pathlib import Path
 from typing import NamedTuple
 
 import trustme
-from aiosmtpd.smtp import SMTP, AuthResult
+from aiosmtpd.smtp import SMTP, AuthResult, _AuthMechAttr
 
 from postroom.config.settings import Endpoint
 
@@ -27,6 +29,10 @@ class Received(NamedTuple):
     raw: bytes
 
 
+class _TakingTokens(SMTP):
+    line_length_limit = 12_288  # RFC 4954 4
+
+
 class SmtpServer:
     """Any user can log in with `password`. Attributes may be changed while it runs.
 
@@ -39,6 +45,7 @@ class SmtpServer:
         """`without` names extensions and login mechanisms that are not offered."""
         self.security, self.auth, self.password = security, auth, password
         self.without, self.size = set(without), size
+        self.token_owner = None  # set it, token to user, to offer XOAUTH2 and OAUTHBEARER
         self.received = []
         self.commands = []  # each as (name, argument)
         self.logins = []  # the users that were accepted
@@ -111,7 +118,7 @@ class SmtpServer:
 
     def _session(self):
         upgrades = self.security == "starttls"
-        session = SMTP(
+        session = (_TakingTokens if self.token_owner else SMTP)(
             self,
             hostname="smtp.example.org",
             data_size_limit=self.size,
@@ -126,6 +133,8 @@ class SmtpServer:
         )
         # Set afterwards, since the constructor warns of a login that STARTTLS does not guard.
         session._auth_required = self.auth
+        for name in {"XOAUTH2", "OAUTHBEARER"} - self.without if self.token_owner else ():
+            session._auth_methods[name] = _AuthMechAttr(self._take_token, False)
         for name, method in session._smtp_methods.items():
             session._smtp_methods[name] = functools.partial(self._command, session, name, method)
         self._sessions.append(session)
@@ -147,6 +156,16 @@ class SmtpServer:
         if is_right:
             self.logins.append(login.login.decode())
         return AuthResult(success=is_right, handled=False)
+
+    async def _take_token(self, session, arguments):
+        message = b64decode(arguments[1]) if arguments[1:] else await session.challenge_auth("")
+        opening = "user=(.+)" if arguments[0] == "XOAUTH2" else "n,a=(.+),"
+        user, token = re.fullmatch(f"{opening}\1auth=Bearer (.+)\1\1", message.decode()).groups()
+        if self.token_owner(token) == user:
+            self.logins.append(user)
+            return AuthResult(success=True)
+        await session.challenge_auth('{"status":"401"}')
+        return AuthResult(success=False, handled=False, message=f"535 5.7.8 Bad token {token}")
 
     async def _stop(self):
         self._listener.close()

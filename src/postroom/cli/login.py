@@ -94,7 +94,7 @@ def _ask_password(user: str) -> str:
 
 def _try_out(account: AccountSettings, secret: Callable[[], str]) -> None:
     if account.imap and account.login:
-        Connector(account.imap, account.login.user, secret).connect().close()
+        Connector(account.imap, account.login.user, secret).connect().wire.shutdown()
         say(f"{account.imap.host} accepts the login.")
 
 

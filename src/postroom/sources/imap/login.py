@@ -50,6 +50,8 @@ class Connector:
             if last and last.password_hash != hash(password):
                 last = None
             if last and time.monotonic() < last.at + last.pause:
+                if isinstance(password, AccessToken):  # the owner may have signed in since
+                    raise TokenRefused(last.message, password)
                 raise AuthFailed(last.message, hint=last.hint)
             try:
                 connection = self._open(password)

@@ -34,7 +34,15 @@ class AccessToken(str):
         return "AccessToken(***)"
 
 
-class TokenRefused(AuthFailed):
+class NeedsOwner(AuthFailed):
+    """The remedy is in the message too, which is all that a partial result or the outbox shows."""
+
+    def __init__(self, message: str, *, hint: str) -> None:
+        is_said = message.endswith(hint)
+        super().__init__(message if is_said else f"{message.rstrip('.')}. {hint}", hint=hint)
+
+
+class TokenRefused(NeedsOwner):
     def __init__(self, message: str, token: AccessToken) -> None:
         super().__init__(message, hint=token.issuer.hint)
         self.token = token

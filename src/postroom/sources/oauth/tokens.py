@@ -10,7 +10,7 @@ from postroom.config.secrets import find_password
 from postroom.config.settings import AccountSettings, Login
 from postroom.model.errors import AuthFailed
 from postroom.sources.oauth.authority import Authority, Denied, Grant, expanded
-from postroom.sources.oauth.bearer import AccessToken, is_well_formed
+from postroom.sources.oauth.bearer import AccessToken, NeedsOwner, is_well_formed
 from postroom.sources.oauth.msal import refresh_token_in
 from postroom.sources.oauth.vault import Kept, Vault, digest
 
@@ -78,7 +78,7 @@ class Tokens:
                 given = self._given_refresh_token()
             except AuthFailed as lack:
                 if not grant.access_token:
-                    raise AuthFailed(lack.message, hint=self.hint) from None
+                    raise NeedsOwner(lack.message, hint=self.hint) from None
                 given = ""
             if given and digest(given) not in spent:
                 grant, spent = Grant(refresh_token=given), _with(spent, given)
@@ -103,13 +103,13 @@ class Tokens:
 
     def _refresh(self, grant: Grant) -> Grant:
         if not grant.refresh_token:
-            raise AuthFailed(f"Account {self._name} is not signed in.", hint=self.hint)
+            raise NeedsOwner(f"Account {self._name} is not signed in.", hint=self.hint)
         try:
             return self.authority.refresh(grant.refresh_token)
         except Denied as denial:
             if denial.error not in _REVOKED:
                 raise
-            raise AuthFailed(
+            raise NeedsOwner(
                 f"The sign-in of account {self._name} has expired or was revoked "
                 f"({denial.reason}).",
                 hint=self.hint,
