@@ -39,6 +39,9 @@ def test_forwarded_and_subscriptions_are_shown_changed_and_undone(store):
         assert tools.update_mail(plan=plan)["changed"] == 1
         tools.sync_mail()
         assert tools.subjects("is:forwarded") == tools.subjects("tag:$Forwarded") == ["Lease"]
+        assert tools.update_mail(ids=tools.only("lunch")["id"], add_tags="$Forwarded")["changed"]
+        assert tools.subjects("is:forwarded") == ["Lunch", "Lease"]
+        tools.undo()
         tools.undo()
         assert tools.subjects("is:forwarded") == []
 

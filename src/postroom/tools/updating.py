@@ -130,11 +130,9 @@ def _request(call: Call, asked: dict[str, Any]) -> Request:
         raise InvalidArgument("Give move_to or copy_to, not both.")
     if "to_account" in asked and not destination:
         raise InvalidArgument("to_account needs move_to or copy_to.")
-    add, remove = (
-        Marks(sum(bit for name, bit in _FLAGS.items() if asked.get(name) is on), _tags(asked, key))
-        for on, key in ((True, "add_tags"), (False, "remove_tags"))
-    )
-    if {tag.casefold() for tag in add.tags} & {tag.casefold() for tag in remove.tags}:
+    add, remove = _marks(asked, True, "add_tags"), _marks(asked, False, "remove_tags")
+    is_both = {tag.casefold() for tag in add.tags} & {tag.casefold() for tag in remove.tags}
+    if is_both or add.flags & remove.flags:
         raise InvalidArgument("A tag cannot be both added and removed.")
     if not (add or remove or destination):
         raise InvalidArgument("Say what to change: move_to, copy_to, read, flagged or tags.")
@@ -145,6 +143,14 @@ def _request(call: Call, asked: dict[str, Any]) -> Request:
     return Request(
         add, remove, destination, "copy_to" in asked, asked.get("from_folder"), to_account
     )
+
+
+def _marks(asked: dict[str, Any], on: bool, key: str) -> Marks:
+    flags = sum(bit for name, bit in _FLAGS.items() if asked.get(name) is on)
+    tags = _tags(asked, key)
+    # IMAP has this flag as a keyword, and every source reads it back as the flag.
+    forwarded = {tag for tag in tags if tag.lower() == "$forwarded"}
+    return Marks(flags | (Flag.FORWARDED.value if forwarded else 0), tags - forwarded)
 
 
 def _tags(asked: dict[str, Any], key: str) -> frozenset[str]:
