@@ -98,7 +98,7 @@ def test_plaintext_needs_loopback_or_consent(load):
     [
         (WORK + 'pasword = "hunter2"', "work.pasword is not a known key; the nearest is password"),
         (WORK + 'host = "x"', "belongs in `imap`"),
-        (WORK + 'provider = "x"', "accounts.work.provider is not a known key"),
+        (WORK + 'provider = "x"', "accounts.work.provider must be one of"),
         (WORK + 'password = ["hunter2"]', "accounts.work.password must be text"),
         (WORK + "password_command = []", "password_command must be a command"),
         (WORK + 'send = "hunter2"', "accounts.work.send must be one of"),
