@@ -47,14 +47,14 @@ def find_shelves(
     configured = [
         _configured_shelf(kind, section, holders, places)
         for kind, of_kind in sections
-        for section in (*of_kind, *_providers_sections(kind, of_kind, holders))
+        for section in (*of_kind, *providers_sections(kind, of_kind, holders))
     ]
     configured += [_sieve_shelf(each) for each in holders if each.settings.sieve]
     configured += [_own_rules_shelf(each, state) for each in holders if _needs_own_rules(each)]
     return [*configured, *profiles, OwnedShelf(built_in)]
 
 
-def _providers_sections(
+def providers_sections(
     kind: StoreKind, written: Sequence[StoreSettings], holders: Sequence[Holder]
 ) -> Iterator[StoreSettings]:
     """What `provider` stands for, unless a section already names that server for the account."""

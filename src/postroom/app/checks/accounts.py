@@ -74,8 +74,10 @@ def sending(account: Account, refused: str) -> Iterator[Finding]:
 
 def _log_in(settings: AccountSettings, source: Source) -> Iterator[Finding]:
     assert source.server and settings.login
-    source.server.describe()
+    caution = source.server.describe().get("caution")
     yield Finding("ok", f"Logged in as {settings.login.user}.")
+    if caution:
+        yield Finding("warning", caution, "See docs/providers.md.")
 
 
 def _mirror(settings: AccountSettings, reader: MbsyncReader, folders: Check) -> Outcome:

@@ -7,6 +7,7 @@ from postroom.app.account import Account
 from postroom.app.checks.findings import Check, Finding, run
 from postroom.app.checks.servers import greet_http, greet_sieve, reaching
 from postroom.app.room import Postroom
+from postroom.app.shelves import Holder, providers_sections
 from postroom.config.settings import Endpoint, Security, StoreSettings
 from postroom.model.errors import NotFound, PostroomError
 from postroom.model.records import Shelf, StoreKind
@@ -35,8 +36,9 @@ def sieve(room: Postroom, account: Account, refused: str) -> Iterator[Finding]:
 def agenda(room: Postroom, refused: dict[str, str], only: Account | None) -> Iterator[Finding]:
     """`refused` says, by account, why its login is not to be tried again."""
     sections = room.settings.calendars, room.settings.address_books
+    holders = [Holder(each.settings, each.source) for each in room.accounts]
     for (kind, table), of_kind in zip(_TABLES.items(), sections, strict=True):
-        for section in of_kind:
+        for section in (*of_kind, *providers_sections(kind, of_kind, holders)):
             owner = _owner(room, section)
             if not only or owner is only:
                 borrows = owner and section.url and not section.login
