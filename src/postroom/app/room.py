@@ -88,15 +88,15 @@ class Postroom:
         everyone = [*holders, *(Holder(*each) for each in found.hidden)]
         shelves = find_shelves(settings, everyone, self.places, self.state)
         self.stores = Stores(shelves, settings, holders)
-        signed_in = [each.login.oauth for each in settings.accounts if each.login]
+        logins = [each.login for each in settings.accounts if each.login]
         # Never attached. Mailboxes' files would give away hidden folders, or passwords.
         self.private_paths = [
             *(self.places.config_file, self.places.state_dir, self.places.cache_dir),
             *self._mail_paths,
             *named_files,
             *(each.path for each in settings.accounts if each.path),
-            *filter(None, (each.login and each.login.password_file for each in settings.accounts)),
-            *(oauth.msal_cache for oauth in signed_in if oauth and oauth.msal_cache),
+            *(login.password_file for login in logins if login.password_file),
+            *(each.oauth.msal_cache for each in logins if each.oauth and each.oauth.msal_cache),
             *profiles_of(everyone),
         ]
         self._config_bytes, self._named_files = data, named_files

@@ -103,7 +103,7 @@ def show(command: ToolCommand, result: Json) -> None:
 
 def show_error(result: Json) -> None:
     warn(f"postroom: {result['error']['message']}", "red")
-    if hint := result["error"].get("hint"):
+    if (hint := result["error"].get("hint")) and hint not in result["error"]["message"]:
         warn(hint, "dim")
 
 

@@ -109,6 +109,8 @@ class Login:
         if self._token:
             return self._token()
         secret = self._find_secret(user)
+        if self._own.password or self._own.password_command or self._own.password_file:
+            return secret
         mechanisms = {mechanism.upper() for mechanism in self._imap.mechanisms}
         if mechanisms.isdisjoint(MECHANISMS) or mechanisms & {"*", "LOGIN", "PLAIN"}:
             return secret
