@@ -33,15 +33,16 @@ wait_for() {
     return "$status"
 }
 
-# Takes what pip is to install: "." or ".[dev]".
+# Takes what pip is to install, "." or ".[dev]"; then, optionally, a folder and its Python.
 install_postroom() {
-    local stamp=".venv/installed-$(cat pyproject.toml constraints.txt <(echo "$1") | cksum | cut -d' ' -f1)"
+    local venv=${2:-.venv} python=${3:-python3} stamp
+    stamp="$venv/installed-$(cat pyproject.toml constraints.txt <(echo "$1 $python") | cksum | cut -d' ' -f1)"
     [ ! -e "$stamp" ] || return 0
-    python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("postroom needs Python 3.11+")'
+    "$python" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("postroom needs Python 3.11+")'
     install_venv_module
-    echo "Installing postroom into .venv" >&2
-    python3 -m venv .venv
-    .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e "$1"
-    .venv/bin/python -m compileall -q src
+    echo "Installing postroom into $venv" >&2
+    "$python" -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -c constraints.txt -e "$1"
+    "$venv/bin/python" -m compileall -q src
     touch "$stamp"
 }
