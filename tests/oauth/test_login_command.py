@@ -5,6 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from postroom.cli.main import main
+from postroom.config.passwords import keep_in_file
+from postroom.config.places import find_places
 from postroom.sources.oauth import device
 from tests.support.room import write_config
 
@@ -75,6 +77,10 @@ def test_a_new_password_is_stored_only_if_it_works(ada, login, secrets, monkeypa
 
     write_config(ada.config(line=""))
     assert (typing("SECRET-wrong"), typing(""), secrets) == (1, 1, {})
+    assert typing(ada.mailbox.password) == 0
+    assert ada.reads()
+    file = keep_in_file("work", "outdated", find_places().state_dir)
+    write_config(ada.config(line=f"password_file = '{file}'"))
     assert typing(ada.mailbox.password) == 0
     assert ada.reads()
     write_config(ada.mailbox.account_toml())

@@ -13,6 +13,7 @@ from postroom.model.folder_names import comparable
 from postroom.sources.imap.login import Connector
 from postroom.sources.oauth.secret import secret_of
 from postroom.sources.oauth.sign_in import sign_in
+from postroom.system.files import write_secret_file
 
 
 def run_login(room: Postroom, name: str | None, device: bool, open_browser: bool) -> int:
@@ -68,7 +69,7 @@ def _store_password(room: Postroom, account: AccountSettings) -> None:
     password = _ask_password(login.user)
     _try_out(account, lambda: password)
     if file:
-        passwords.renew_file(file, password)
+        write_secret_file(file, password.encode() + b"\n")
     elif not passwords.keep_in_keyring(account, password, room.settings):
         raise ConfigError(
             "The password was not stored: there is no keyring, or its entry is another account's.",
