@@ -8,6 +8,8 @@ import shutil
 import subprocess
 import sys
 import time
+import urllib.request
+import webbrowser
 from pathlib import Path
 
 import keyring
@@ -16,9 +18,11 @@ import pytest
 from postroom.cli.main import main
 from postroom.config.editing import ConfigEdit
 from postroom.sources.autoconfig import look_up
+from tests.support.environment import free_port
 from tests.support.lookups import autoconfig, stand_ins
 from tests.support.mail import mail
 from tests.support.mbsync import Mbsync
+from tests.support.oauth import CLIENT_ID, AuthServer, oauth_dovecot
 from tests.support.room import COMMAND, eventually, opened, write_config
 
 AUTOCONFIG = "autoconfig.example.org/mail/config-v1.1.xml"
@@ -275,6 +279,42 @@ def test_a_variable_or_command_is_kept_as_a_reference(ada, run, home, monkeypatc
     status, said = run("--config", config, *flags(ada), *how, "--no-sync")
     assert status == 0 and f"--config {config} install" in said
     assert files(home) == [config] and ada.password not in config.read_text()
+
+
+def test_oauth_signs_in_and_leaves_no_token_after_a_failure_or_removal(run, home, monkeypatch):
+    def tokens():
+        return [path for path in files(home) if b"SECRET." in path.read_bytes()]
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.setattr(
+        webbrowser, "open", lambda url: urllib.request.build_opener().open(url).close()
+    )
+    with AuthServer() as auth, oauth_dovecot(auth, "xoauth2") as server:
+        command = [*flags(server.new_user()), "--provider", "microsoft", "--smtp", "off"]
+        command += ["--oauth", f"client_id={CLIENT_ID}"]
+        for key, path in ("token", "token"), ("authorization", "authorize"), ("device", "device"):
+            command += ["--oauth", f"{key}_url={auth.url}/{path}"]
+
+        status, said = run(*command, "--imap", f"none://127.0.0.1:{free_port()}")
+        assert status == 1 and "Signed in" in said and not tokens()
+
+        status, said = run(*command)
+        assert status == 0 and "ready to search" in said and tokens()
+
+        assert run("remove", "example", "--yes")[0] == 0
+        assert not tokens()
+
+
+def test_an_account_from_variables_stays_in_use_until_it_is_removed(ada, run, monkeypatch):
+    other = ada.server.new_user()
+    variables = {"IMAP_HOST": "127.0.0.1", "USER": other.user, "PASSWORD": other.password}
+    for name, value in (variables | {"IMAP_PORT": str(ada.server.tls_port)}).items():
+        monkeypatch.setenv(f"MAIL_{name}", value)
+    [theirs] = account_names()
+    assert run(*flags(ada), "--password-stdin", "--no-sync", stdin=ada.password)[0] == 0
+    assert account_names() == ["example", theirs]
+    assert run("remove", theirs, "--yes")[0] == 0
+    assert account_names() == ["example"]
 
 
 def test_running_it_again_takes_a_new_password(ada, run, home):

@@ -35,7 +35,7 @@ class Removal:
     def __init__(self, room: Postroom, name: str) -> None:
         self._room = room
         self._edit = ConfigEdit(room.places.config_file)
-        before = self._found(self._edit.before)
+        before = self._found()
         self._holder = holder = self._named(before, name)
         self.sections: list[str] = []
         self.is_hidden_instead = False
@@ -54,7 +54,7 @@ class Removal:
 
     def carry_out(self) -> list[str]:
         """Returns a sentence on each thing that had to stay."""
-        places, before, after = self._room.places, self._edit.before, self._edit.settings()
+        places, before, after = self._room.places, self._edit.before, self._edit.in_force()
         deadline = time.monotonic() + _PATIENCE_SECONDS
 
         def is_late() -> bool:
@@ -96,8 +96,8 @@ class Removal:
             return [f"Its tokens could not be deleted: {describe(fault)}."]
         return []
 
-    def _found(self, settings: Settings) -> Found:
-        return find_accounts(settings, self._edit.path, ())
+    def _found(self) -> Found:
+        return find_accounts(self._edit.in_force(), self._edit.path, ())
 
     def _named(self, found: Found, name: str) -> Holder | None:
         wanted = comparable(name.strip())
@@ -120,6 +120,7 @@ class Removal:
 
     def _edit_config(self, before: Found) -> None:
         edit, holder = self._edit, self._holder
+        discovered = edit.in_force().discover
         everyone = [Holder(*each) for each in (*before.accounts, *before.hidden)]
         others = [each for each in everyone if each.source.key != self._key]
         # A section may hold another account's restrictions too.
@@ -136,18 +137,18 @@ class Removal:
             edit.remove("default_account")
         visible = _keys(before.accounts) - {self._key}
         # Without the last configured account, those of other programs would come into view.
-        if not edit.before.discover and _keys(self._found(edit.settings()).accounts) - visible:
+        if not discovered and _keys(self._found().accounts) - visible:
             edit.set_top_level("discover", False)
         if (
             holder
-            and self._key in _keys(self._found(edit.settings()).accounts)
+            and self._key in _keys(self._found().accounts)
             and (not any(each.source.key.startswith(f"{self._key}#") for each in others))
         ):
             self._hide(holder, others)
 
     def _hide(self, holder: Holder, others: list[Holder]) -> None:
-        source = holder.source
-        for name in filter(None, (source.name, source.email, *source.aliases)):
+        source, own_name = holder.source, self.name if holder.settings.imap else ""
+        for name in filter(None, (own_name, source.name, source.email, *source.aliases)):
             if not any(each.is_called(name) or each.source.name == name for each in others):
                 self._edit.add_section("accounts", name, {"hidden": True})
                 self.is_hidden_instead = True

@@ -1,5 +1,7 @@
 """`postroom remove`."""
 
+import signal
+
 from postroom.app.disk_use import in_units
 from postroom.app.removal import Removal
 from postroom.app.room import Postroom
@@ -27,7 +29,12 @@ def run_remove(room: Postroom, name: str, is_confirmed: bool) -> int:
         if not confirm(f"Remove {removal.name}?", default=False):
             say("Nothing was removed.")
             return 1
-    left = removal.carry_out()
+    # Stopped halfway, it would leave a cache that no account names any more.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        left = removal.carry_out()
+    finally:
+        signal.signal(signal.SIGINT, handler)
     say(f"Removed {removal.name}.")
     for sentence in left:
         warn(sentence)

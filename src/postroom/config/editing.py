@@ -14,10 +14,11 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
-from postroom.config.loading import parse_settings, read_config
+from postroom.config.legacy.joining import join_settings
+from postroom.config.loading import is_json, parse_settings, read_config
 from postroom.config.settings import Settings
 from postroom.model.errors import ConfigError, Stale
-from postroom.system.files import make_private_folder
+from postroom.system.files import make_private_folder, put_in_place
 
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -38,6 +39,11 @@ class ConfigEdit:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._original = data = read_config(path, required=False)
+        if is_json(data, path):
+            raise ConfigError(
+                f"{path}: is another server's file, which postroom never changes.",
+                hint="Edit it yourself, or leave out --config.",
+            )
         self.before = parse_settings(data, path)
         self._bom = next((bom for bom in _BOMS if data.startswith(bom)), b"")
         self._encoding = _BOMS.get(self._bom) or json.detect_encoding(data)
@@ -91,6 +97,10 @@ class ConfigEdit:
     def settings(self) -> Settings:
         """As they would be once saved."""
         return parse_settings(self._bytes(), self.path)
+
+    def in_force(self) -> Settings:
+        """`settings`, together with what other servers' variables and files add."""
+        return join_settings(self._bytes(), self.path)
 
     def save(self) -> None:
         """All or nothing. A link stays a link, and a new file is private."""
@@ -146,6 +156,6 @@ def _replace(path: Path, data: bytes) -> None:
             os.fsync(descriptor)
         if path.exists():
             os.chmod(temporary, stat.S_IMODE(path.stat().st_mode))
-        os.replace(temporary, path)
+        put_in_place(temporary, path)
     finally:
         Path(temporary).unlink(missing_ok=True)

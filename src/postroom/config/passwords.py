@@ -1,7 +1,6 @@
 """Keeping a password that the owner typed: in the keyring, or else in a private file."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -51,10 +50,6 @@ def keep_in_file(name: str, password: str, state_dir: Path) -> Path:
 
 def is_own_file(path: Path, state_dir: Path) -> bool:
     return path.parent == state_dir / "passwords"
-
-
-def renew_file(path: Path, password: str) -> None:
-    os.replace(save_file(path.parent, path.name, password.encode() + b"\n"), path)
 
 
 def forget_passwords(gone: Settings, left: Settings, state_dir: Path) -> list[str]:

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import re
 import shlex
-from dataclasses import replace
 
 from postroom.app.discovery import find_accounts
 from postroom.app.enrolling import NewAccount, free_name, try_imap, with_password
@@ -20,9 +19,10 @@ from postroom.config import passwords
 from postroom.config.editing import ConfigEdit
 from postroom.config.places import find_places
 from postroom.config.providers import PROVIDERS
-from postroom.config.settings import AccountSettings, Places, Settings
+from postroom.config.settings import AccountSettings, Places
 from postroom.model.errors import InvalidArgument, PostroomError
 from postroom.model.folder_names import comparable
+from postroom.system.files import write_secret_file
 
 _ADDRESS = re.compile(r"[^\s<>,@]+@[^\s<>@,/:?#\\.][^\s<>@,/:?#\\]*")
 
@@ -52,15 +52,16 @@ def _settle(places: Places, options: argparse.Namespace) -> str | None:
     """The name of the account that was set up; None for those that were found."""
     edit, is_asking = ConfigEdit(places.config_file), can_ask()
     secret_keys = logins.secret_keys(options)
-    own = _holders(replace(edit.before, discover=False), places)
+    own = _holders(places, discover=False)
     keys = {each.source.key for each in own}
-    everyone = _holders(replace(edit.before, discover=True), places)
+    everyone = _holders(places, discover=True)
     found = [each for each in everyone if not (each.source.key in keys or each.settings.hidden)]
+    discovers = edit.in_force().discover
     # The first configured account would otherwise put an end to discovery.
-    discover = True if found and edit.before.discover else None
+    discover = True if found and discovers else None
     if found and not options.address:
         _list(found)
-        if options.yes or (is_asking and confirm("Use these accounts?", edit.before.discover)):
+        if options.yes or (is_asking and confirm("Use these accounts?", discovers)):
             edit.set_top_level("discover", True)
             edit.save()
             say(f"Saved in {edit.path}. To add another account, run setup with its address.")
@@ -86,9 +87,14 @@ def _settle(places: Places, options: argparse.Namespace) -> str | None:
     new.secret_keys, new.discover = secret_keys, discover
     new.ca_file = logins.absolute(options.ca_file) if options.ca_file else None
     _add(new, options, is_asking)
-    if discover:
-        names = ", ".join(each.settings.name for each in found)
-        say(f"The accounts found in other programs stay in use too: {names}.")
+    shown = [
+        own.name
+        for own, _ in find_accounts(ConfigEdit(edit.path).in_force(), edit.path, ()).accounts
+    ]
+    if kept := [each.settings.name for each in found if each.settings.name in shown]:
+        say(f"The accounts found in other programs stay in use too: {', '.join(kept)}.")
+    if name not in shown:
+        warn(f"A section with hidden = true covers {address}. Delete it from {edit.path}")
     return name
 
 
@@ -133,7 +139,7 @@ def _renew(
     if not file and passwords.keep_in_keyring(account, password, edit.before):
         say("The login works. The password is in your system's keyring.")
     elif file:
-        passwords.renew_file(file, password)
+        write_secret_file(file, password.encode() + b"\n")
         say(f"The login works. The password is in {file}")
     else:
         raise InvalidArgument(
@@ -143,8 +149,10 @@ def _renew(
     return account.name
 
 
-def _holders(settings: Settings, places: Places) -> list[Holder]:
-    found = find_accounts(settings, places.config_file, ())
+def _holders(places: Places, *, discover: bool) -> list[Holder]:
+    trial = ConfigEdit(places.config_file)
+    trial.set_top_level("discover", discover)
+    found = find_accounts(trial.in_force(), places.config_file, ())
     return [Holder(*each) for each in (*found.accounts, *found.hidden)]
 
 

@@ -64,6 +64,8 @@ def get_password(provider: Provider | None, options: argparse.Namespace, is_aski
         )
     usual = "With two-step sign-in, use an app password from your provider's security settings."
     say(f"\n{advice or usual}")
+    if provider and provider.oauth:
+        say("To use OAuth instead, run setup with --oauth client_id=ID.", "dim")
     while not (password := ask_secret("Password")):
         warn("Type the password, or press Ctrl-C to stop.")
     return password

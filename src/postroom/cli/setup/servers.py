@@ -67,7 +67,7 @@ def ask_servers(address: str, last: Servers) -> Servers:
     )
     imap = ask_until("IMAP server", lambda text: _read_server("imap", text), _spelled(last.imap))
     smtp = ask_until(
-        f"SMTP server ({_NO_SMTP}, not to send)",
+        f"SMTP server (or {_NO_SMTP}, not to send)",
         _read_smtp,
         _spelled(last.smtp) if last.smtp else "",
     )
