@@ -1,6 +1,5 @@
 """Checks of the set-up, in order."""
 
-import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -23,6 +22,7 @@ from postroom.model.folder_names import comparable
 from postroom.sources.mbsync.reader import MbsyncReader
 from postroom.sources.thunderbird.live.link import INSTALL
 from postroom.state.state import open_state
+from postroom.system.processes import command_line
 
 _FIXES = {
     "thunderbird": "Put --mail PROFILE before the command.",
@@ -112,7 +112,7 @@ def _accounts(
     found = find_accounts(room.settings, places.config_file, mail_paths).accounts
     sources = {settings.name: source for settings, source in found}
     chosen = [only] if only else room.accounts
-    sync_command = shlex.join(["postroom", *room.options, "sync"])
+    sync_command = command_line(["postroom", *room.options, "sync"])
     refused: dict[str, str] = {}
     for account in chosen:
         source = sources.get(account.name, account.source)

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import re
-import shlex
 
 from postroom.app.discovery import find_accounts
 from postroom.app.enrolling import NewAccount, free_name, try_imap, with_password
@@ -23,6 +22,7 @@ from postroom.config.settings import AccountSettings, Places
 from postroom.model.errors import InvalidArgument, PostroomError
 from postroom.model.folder_names import comparable
 from postroom.system.files import write_secret_file
+from postroom.system.processes import command_line
 
 _ADDRESS = re.compile(r"[^\s<>,@]+@[^\s<>@,/:?#\\.][^\s<>@,/:?#\\]*")
 
@@ -41,7 +41,7 @@ def run_setup(options: argparse.Namespace) -> int:
         warn("\nStopped. Nothing was saved.")
         return 130
     given = ["--config", str(options.config.absolute())] if options.config else []
-    command = shlex.join(["postroom", *given])
+    command = command_line(["postroom", *given])
     status = 0 if options.no_sync else _sync(options, name, command)
     say(f"\nNext, connect your assistant: {command} install CLIENT", "bold")
     say(f"CLIENT is one of: {', '.join(CLIENTS)}")
