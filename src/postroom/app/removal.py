@@ -116,7 +116,8 @@ class Removal:
         names = ", ".join(each.settings.name for each in named or holders)
         if named:
             raise Ambiguous(f"{name!r} fits several accounts.", hint=f"Use one of: {names}.")
-        raise NotFound(f"No account is called {name!r}.", hint=names and f"There are: {names}.")
+        hint = f"There are: {names}." if names else "There are none. `postroom setup` adds one."
+        raise NotFound(f"No account is called {name!r}.", hint=hint)
 
     def _edit_config(self, before: Found) -> None:
         edit, holder = self._edit, self._holder

@@ -145,14 +145,19 @@ class Postroom:
         names = ", ".join(account.name for account in named or self.accounts)
         if named:
             raise Ambiguous(f"{name!r} fits several accounts.", hint=f"Use one of: {names}.")
-        raise NotFound(f"No account is called {name!r}.", hint=f"list_accounts shows: {names}.")
+        hint = f"list_accounts shows: {names}." if names else self.how_to_set_up
+        raise NotFound(f"No account is called {name!r}.", hint=hint)
+
+    @property
+    def how_to_set_up(self) -> str:
+        return f"The owner can run `postroom setup`, or edit {self.places.config_file}."
 
     def chosen(self, name: str | None, tool: str = "") -> list[Account]:
         """The account of this name, or all that `tool` may use."""
         if not self.accounts:
             raise ConfigError(
                 "; ".join(self.failures.values()) or "No mail account is set up.",
-                hint=f"The owner can add one to {self.places.config_file}, or use --mail PATH.",
+                hint=f"{self.how_to_set_up} Mail on disk needs only --mail PATH.",
             )
         accounts = [self.account(name)] if name else self.accounts
         allowed = [each for each in accounts if not (tool and each.refusal_of(tool))]

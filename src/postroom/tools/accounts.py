@@ -57,7 +57,7 @@ def list_accounts(
     if room.has_only_stores and not account:
         return {"total": 0, "items": [], **stores, "incomplete": sentence(gaps)}
     if not room.accounts or (account and failed):
-        advice = f"No account is open. The owner can set one up in {room.places.config_file}."
+        advice = f"No account is open. {room.how_to_set_up}"
         incomplete = f"{advice} {sentence(gaps) or ''}".strip()
         return {"total": len(failed), "items": failed, **stores, "incomplete": incomplete}
     survey = Survey(call, account)
