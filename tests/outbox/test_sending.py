@@ -94,6 +94,13 @@ def test_an_approval_is_spent_by_a_failed_attempt(store, smtp):
         assert approve(tools, {"operation": shown.id}).state == "sent"
 
 
+def test_a_failed_item_says_how_to_mend_the_login(store, smtp):
+    smtp.password = "another"
+    with opened(store.config) as tools:
+        item = approve(tools, tools.send_mail(**HELLO))
+    assert item.state == "failed" and "refused" in item.note and "app password" in item.note
+
+
 def test_the_same_call_again_sends_nothing_more_for_ten_minutes(store, smtp, clock):
     with opened(store.direct) as tools:
         first, second = tools.send_mail(**HELLO), tools.send_mail(**HELLO)

@@ -54,11 +54,16 @@ def _conclude(db: Transaction, item: Item, retry_in: float) -> None:
         store.swap(db, item.serial, [State.SENDING], State.FAILED, problem)
 
 
+def _failure(error: PostroomError) -> Outcome:
+    """The hint is kept: the item is all that the owner sees of the error."""
+    return Outcome(State.FAILED, error.code, f"{error.message} {error.hint}".strip())
+
+
 def _refuse_the_rest(db: Transaction, item: Item, error: PostroomError) -> None:
     """Part of the item may have left before, and then it has not simply failed."""
     for number, outcome in enumerate(item.outcomes):
         if outcome.state is None:
-            item.outcomes[number] = Outcome(State.FAILED, error.code, error.message)
+            item.outcomes[number] = _failure(error)
             store.set_outcome(db, item.serial, number, item.outcomes[number])
     store.swap(db, item.serial, [State.APPROVED], State.SENDING)
     _conclude(db, item, retry_in=0)
@@ -142,8 +147,9 @@ class Delivery:
             is_unforeseen = has_committed and not isinstance(fault, PostroomError)
             if isinstance(error, Uncertain) or is_unforeseen:
                 return Outcome(State.UNKNOWN, error.code, error.message)
-            will_retry = isinstance(error, ConnectionFailed) and not attended
-            return Outcome(None if will_retry else State.FAILED, error.code, error.message)
+            if isinstance(error, ConnectionFailed) and not attended:
+                return Outcome(None, error.code, error.message)
+            return _failure(error)
         if refused and len(refused) == len(parcel.envelope.recipients):
             is_passing = not attended and all(each.reply.startswith("4") for each in refused)
             problem = "The server refused every recipient."
