@@ -64,7 +64,8 @@ def _settle(places: Places, options: argparse.Namespace) -> str | None:
         if options.yes or (is_asking and confirm("Use these accounts?", discovers)):
             edit.set_top_level("discover", True)
             edit.save()
-            say(f"Saved in {edit.path}. To add another account, run setup with its address.")
+            say("Their settings are not copied: keep the files or variables that they come from.")
+            say(f"Your choice is in {edit.path}. To add an account, run setup with its address.")
             return None
         if is_asking:
             discover = False
