@@ -104,7 +104,10 @@ def test_an_mbox_is_read_only_and_says_so(tmp_path, maildir):
 def test_a_plan_cannot_go_by_text_that_was_not_seen(dovecot):
     store = ImapStore(dovecot)
     store.deliver("INBOX", mail("Bill", "The invoice."))
-    for setting, code in (('cache = "headers"', "unsupported"), ("daily_download_mb = 0", "stale")):
+    for setting, code in (
+        ('cache = "headers"', "unsupported"),
+        ("max_download_mb_per_day = 0", "stale"),
+    ):
         with opened(f"{store.config}{setting}\n") as tools:
             with pytest.raises(Refused, match=code):
                 tools.update_mail(query="-invoice", move_to="trash")

@@ -160,7 +160,8 @@ def test_the_review_shows_all_of_an_event_and_not_just_what_changes(scripted):
 
 
 @pytest.mark.parametrize(
-    "setting", ['send = "off"', "allowed_recipients = []", "read_only = true", "sent_only = true"]
+    "setting",
+    ['send = "off"', "allowed_recipients = []", "read_only = true", "simulate_sending = true"],
 )
 def test_an_accounts_limits_hold_for_what_a_calendar_mails(scripted, maildir, setting):
     with opened(maildir.config) as tools:

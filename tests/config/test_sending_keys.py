@@ -80,11 +80,12 @@ def test_two_lists_leave_whom_both_cover():
 def test_another_section_restricts_but_does_not_permit():
     plain = section("")
     generous = section(
-        "allow_html = true\nallow_from_domains = 'example.org'\n"
+        "allow_html = true\nallowed_from_domains = 'example.org'\n"
         "max_sends_per_hour = 500\nmax_attachments = 50\nmax_message_mb = 50"
     )
     strict = section(
-        "allow_html = false\nallow_from_domains = []\nsent_only = true\nallowed_recipients = []\n"
+        "allow_html = false\nallowed_from_domains = []\nsimulate_sending = true\n"
+        "allowed_recipients = []\n"
         "max_sends_per_hour = 1\nmax_attachments = 1\nmax_message_mb = 1"
     )
     assert combined(plain, [plain], [generous]) == plain
@@ -100,7 +101,7 @@ def test_another_section_restricts_but_does_not_permit():
         ("allowed_recipients = '*@example.org'", "without wildcards"),
         ("allowed_recipients = 'a@example.org, b@example.org'", "must be an address"),
         ("allowed_recipients = ['']", "must be an address"),
-        ("allow_from_domains = 'ada@example.org'", "must be a domain"),
+        ("allowed_from_domains = 'ada@example.org'", "must be a domain"),
         ('display_name = "Ada\\nBcc: b@example.org"', "one line"),
         ("smtp = { host = 'example.org', login = false, user = 'a' }", "both login = false"),
     ],

@@ -45,7 +45,7 @@ def test_a_contact_is_created_changed_and_deleted_and_each_change_undone(store, 
         "first_name": "Inês",
         "last_name": "Sá; Jr, II",
         "birthday": "1980-02-29",
-        "organisation": "Sá, Lda",
+        "organization": "Sá, Lda",
         "note": "a; b, c\\d\nEMAIL:no@example.org",
     }
     made = tools.create(

@@ -96,7 +96,7 @@ def test_bad_fields_are_refused(book, fields):
 
 def test_cards_are_found_in_any_script_and_by_phone(book):
     create(book, name="Jürgen Müller", emails="j@example.org", phones="+49 (0)30 1234567")
-    create(book, name="山田太郎", emails="y@example.org", organisation="Acme")
+    create(book, name="山田太郎", emails="y@example.org", organization="Acme")
     create(book, name="Ирина", emails=["i@example.org", "b@example.org", "third@example.net"])
     for address, queries in {
         "j@example.org": ["muller JURGEN", "mueller", "jür", "030/1234567", "+49301234567"],

@@ -73,9 +73,9 @@ def test_a_host_that_is_not_public_or_not_allowed_gets_no_request(store, site):
     assert (result["status"], result["code"], site.requests) == ("failed", "permission_denied", [])
 
 
-def test_with_sent_only_nothing_leaves(maildir, site):
+def test_with_simulate_sending_nothing_leaves(maildir, site):
     maildir.deliver("INBOX", newsletter("shop", site.url("/u")))
-    with opened(maildir.config + 'sent_only = true\nsend = "direct"\n') as tools:
+    with opened(maildir.config + 'simulate_sending = true\nsend = "direct"\n') as tools:
         assert "nothing leaves" in tools.unsubscribe(ids=all_ids(tools))["note"]
         tools.send_mail(to="bo@example.net", subject="Hello", body="Hi.")
         assert (tools.subjects("in:sent"), site.requests) == (["Hello"], [])

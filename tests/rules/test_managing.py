@@ -94,7 +94,7 @@ def test_an_update_keeps_what_it_is_not_about(ruled):
             tools.manage_rule(action="update", name="mine", flagged=True)
         tools.manage_rule(action="update", name="#2", flagged=True, stop=True)
         assert tools.list_rules()["items"][1]["stop"]
-        tools.manage_rule(action="update", name="#2", without=["flagged", "stop"])
+        tools.manage_rule(action="update", name="#2", clear=["flagged", "stop"])
         assert tools.memory.text.endswith(mine * 2)
 
 

@@ -416,11 +416,11 @@ def test_an_mbsync_account_falls_back_on_its_login(
     assert smtp.logins == [user]
 
 
-def test_sent_only_stops_mail_without_a_restart(smtp, config):
+def test_simulate_sending_stops_mail_without_a_restart(smtp, config):
     with Postroom(config("")) as room:
         assert room.account("work").source.sender is None
         for keys in ("", smtp.toml()):
-            config(f"sent_only = true\n{keys}")
+            config(f"simulate_sending = true\n{keys}")
             room.refresh()
             sender, calls = room.account("work").source.sender, []
             assert sender.send(TO_BOB, RAW, lambda calls=calls: calls.append(1)) == []

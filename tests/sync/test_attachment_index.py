@@ -177,7 +177,7 @@ def test_downloads_keep_within_the_budget_the_cap_and_the_settings(dovecot, monk
             assert tools.room.accounts[0].target.traffic.last_day() < 100_000
             return tools.subjects("zebra"), tools.search_mail(query="zebra").get("incomplete", "")
 
-    subjects, gap = search("daily_download_mb = 1")
+    subjects, gap = search("max_download_mb_per_day = 1")
     assert subjects == ["Small"] and "download budget" in gap
     assert search("index_attachments = false") == ([], "")
     monkeypatch.setattr(attachment_sync, "LARGEST_DOWNLOAD", 500_000)

@@ -116,10 +116,10 @@ def test_headers_only_stores_no_text_and_the_server_searches_it(store):
 def test_a_spent_budget_leaves_headers_until_there_is_more(store, monkeypatch):
     monkeypatch.setattr(account_sync, "BATCH_SIZE", 10)
     store.deliver("INBOX", *(mail(f"M{n}", BULKY * 2) for n in range(15)))
-    with opened(store.config + "daily_download_mb = 1\n") as tools:
+    with opened(store.config + "max_download_mb_per_day = 1\n") as tools:
         found = tools.search_mail(query="filler")
         assert found["total"] == 15 and "5 messages" in found["incomplete"]
-    with opened(store.config + "daily_download_mb = 50\n") as tools:
+    with opened(store.config + "max_download_mb_per_day = 50\n") as tools:
         found = tools.search_mail(query="filler")
         assert found["total"] == 15 and "incomplete" not in found
 

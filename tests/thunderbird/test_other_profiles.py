@@ -41,10 +41,10 @@ def test_a_pop_account_with_the_global_inbox_needs_no_directory(files):
     assert (result["total"], result.get("incomplete")) == (1, None)
 
 
-def test_keep_agenda_does_not_show_changes_to_a_hidden_accounts_rules(files):
+def test_keeping_calendars_does_not_show_changes_to_a_hidden_accounts_rules(files):
     with opened("", mail=[files.path]) as tools:
         keys = {each.name: each.key for each in tools.room.stores.of(StoreKind.RULES).stores}
-        write_config("[accounts.work]\nhidden = true\nkeep_agenda = true")
+        write_config("[accounts.work]\nhidden = true\nkeep_calendars_and_books = true")
         tools.room.refresh()
         visible = {name for name, key in keys.items() if tools.room.stores.is_visible(key)}
     assert visible == {name for name in keys if name.startswith("Local Folders")} != set(keys)

@@ -118,7 +118,7 @@ def test_list_mail_is_answered_from_the_address_it_was_delivered_to(receive, sav
 def test_an_unknown_from_is_refused_unless_its_domain_is_allowed(maildir, save):
     with pytest.raises(Refused, match="permission_denied"):
         save(subject="x", **{"from": "boss@example.org"})
-    write_config(maildir.config + 'allow_from_domains = ["example.org"]')
+    write_config(maildir.config + 'allowed_from_domains = ["example.org"]')
     assert save(subject="x", **{"from": "boss@example.org"})["From"] == "boss@example.org"
 
 

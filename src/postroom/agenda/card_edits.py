@@ -11,7 +11,7 @@ from postroom.model.errors import InvalidArgument, Unsupported
 
 _TEXTS = {"name": "FN", "nickname": "NICKNAME", "title": "TITLE", "note": "NOTE"}
 # The property, the place in it, and how many components it has at least.
-_COMPONENTS = {"last_name": ("N", 0, 5), "first_name": ("N", 1, 5), "organisation": ("ORG", 0, 1)}
+_COMPONENTS = {"last_name": ("N", 0, 5), "first_name": ("N", 1, 5), "organization": ("ORG", 0, 1)}
 _ENTRIES = {"emails": "EMAIL", "phones": "TEL", "addresses": "ADR"}
 FIELDS = (*_TEXTS, *_COMPONENTS, "birthday", *_ENTRIES)
 _TYPE = re.compile(r"[a-z][a-z0-9-]{0,29}")
@@ -48,7 +48,7 @@ def edited_card(text: str, texts: Mapping[str, str], entries: Mapping[str, Seque
         after = read_contact(text)
         name = after.name or next((each.value for each in (*after.emails, *after.phones)), "")
         if not name:
-            raise InvalidArgument("A contact needs a name, an organisation, an email or a phone.")
+            raise InvalidArgument("A contact needs a name, an organization, an email or a phone.")
         text = _with_text(card, "name", name)
     return text
 

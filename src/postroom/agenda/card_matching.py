@@ -48,7 +48,7 @@ class Wanted:
             return Fit.WHOLE
         names = f"{contact.name} {contact.other_names}"
         emails = [each.value for each in contact.emails]
-        rest = " ".join([contact.organisation, contact.title, *contact.categories])
+        rest = " ".join([contact.organization, contact.title, *contact.categories])
         if not self.fit(f"{names} {rest}", emails):
             return Fit.NONE
         return self.fit(names, emails) or Fit.LOOSE

@@ -44,7 +44,7 @@ class Contact(NamedTuple):
     emails: tuple[Entry, ...]  # the preferred first, then as stored
     phones: tuple[Entry, ...]
     addresses: tuple[Entry, ...]
-    organisation: str
+    organization: str
     title: str
     birthday: str
     note: str
@@ -125,7 +125,7 @@ class Card:
 def read_contact(text: str) -> Contact:
     card = Card(text)
     last, first = [*card.parts("N"), "", ""][:2]
-    organisation = ", ".join(filter(None, card.parts("ORG")))
+    organization = ", ".join(filter(None, card.parts("ORG")))
     aliases = card.texts("X-PHONETIC-FIRST-NAME", "X-PHONETIC-LAST-NAME", "X-MAIDENNAME")
     android = (each.value.split(";") for each in card.all("X-ANDROID-CUSTOM"))
     aliases += [_clean(own[1]) for own in android if own[0].endswith("/nickname") and own[1:]]
@@ -134,7 +134,7 @@ def read_contact(text: str) -> Contact:
     )
     return Contact(
         uid=card.line("UID"),
-        name=card.line("FN") or card.name_from_parts or card.line("NICKNAME") or organisation,
+        name=card.line("FN") or card.name_from_parts or card.line("NICKNAME") or organization,
         first_name=first,
         last_name=last,
         other_names=" ".join([*card.texts("FN", "N", "NICKNAME"), last + first, *aliases]),
@@ -142,7 +142,7 @@ def read_contact(text: str) -> Contact:
         emails=card.entries("EMAIL"),
         phones=card.entries("TEL"),
         addresses=card.entries("ADR"),
-        organisation=organisation,
+        organization=organization,
         title=card.line("TITLE"),
         birthday=_birthday(card),
         note="\n".join(card.texts("NOTE")),

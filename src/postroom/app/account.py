@@ -113,7 +113,7 @@ class Account:
         if lock.acquire(give_up):
             try:
                 began = time.time()
-                self.source.mirror.refresh(self.settings.sync_timeout)
+                self.source.mirror.refresh(self.settings.mbsync_timeout)
                 self._mirrored = began, time.time()
             finally:
                 lock.release()

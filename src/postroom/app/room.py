@@ -18,12 +18,18 @@ from postroom.config.places import find_places
 from postroom.config.policy import without_policy
 from postroom.config.settings import AccountSettings, Places
 from postroom.model.account import Source
-from postroom.model.errors import Ambiguous, ConfigError, NotFound, PermissionDenied, PostroomError
+from postroom.model.errors import (
+    OWNER_ONLY,
+    Ambiguous,
+    ConfigError,
+    NotFound,
+    PermissionDenied,
+    PostroomError,
+)
 from postroom.model.folder_names import comparable
 from postroom.state.state import open_state
 from postroom.system.processes import end_running_commands
 
-OWNER_ONLY = "Only the owner can change that, in postroom's configuration."
 _CLOSING_SECONDS = 1.0
 _CONFIG_SECONDS = 1.0
 _FINISHING_SECONDS = 10.0

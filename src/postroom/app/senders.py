@@ -26,7 +26,7 @@ def with_client(source: Source, state_dir: Path) -> Source:
 
 def with_sender(source: Source, settings: AccountSettings) -> Source:
     """Takes the source as it was opened, before its reader is wrapped. Does no I/O."""
-    if settings.sent_only:
+    if settings.simulate_sending:
         return replace(source, sender=SentOnlySender())
     if not settings.smtp:
         return source

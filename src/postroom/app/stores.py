@@ -9,6 +9,7 @@ from postroom.app.shelves import Holder, OwnedShelf
 from postroom.config.policy import forbidding_setting, setting_name, top_level
 from postroom.config.settings import AccountSettings, Settings
 from postroom.model.errors import (
+    OWNER_ONLY,
     Ambiguous,
     NotFound,
     PermissionDenied,
@@ -19,7 +20,6 @@ from postroom.model.errors import (
 from postroom.model.folder_names import comparable
 from postroom.model.records import STORE_PREFIX, Shelf, Store, StoreKind
 
-_ONLY_THE_OWNER = "Only the owner can change that, in postroom's configuration."
 _BUILT_IN = "built-in"
 
 
@@ -94,7 +94,7 @@ class Stores:
             except PostroomError as error:
                 return error
         if gaps:
-            return PermissionDenied(f"{gaps[0]}.", hint=_ONLY_THE_OWNER)
+            return PermissionDenied(f"{gaps[0]}.", hint=OWNER_ONLY)
         return Unsupported(
             f"{tool} has nothing to work on: no {kind} is set up.",
             hint="The owner can add one to postroom's configuration.",
@@ -127,7 +127,7 @@ class Stores:
         if store is None:
             raise NotFound(f"That change concerns a store ({kind}) that is not open.")
         if refusal := self._refusal(store, tool):
-            raise PermissionDenied(f"{store.name}: {refusal}.", hint=_ONLY_THE_OWNER)
+            raise PermissionDenied(f"{store.name}: {refusal}.", hint=OWNER_ONLY)
         store.writable()
         return store
 
@@ -194,7 +194,10 @@ def _refusal(governing: list[list[AccountSettings]], tool: str) -> str:
 
 def _is_hidden(holders: Sequence[Holder], kind: StoreKind) -> bool:
     is_agenda = kind != StoreKind.RULES
-    return any(h.settings.hidden and not (is_agenda and h.settings.keep_agenda) for h in holders)
+    return any(
+        h.settings.hidden and not (is_agenda and h.settings.keep_calendars_and_books)
+        for h in holders
+    )
 
 
 def _matching(store: Store, holders: Sequence[Holder]) -> list[Holder]:

@@ -8,26 +8,31 @@ from postroom.changes import journal
 from postroom.changes.mailboxes import Mailbox, Mailboxes, writer_of
 from postroom.changes.steps import Kind, Spot, Step
 from postroom.config.policy import section_of, setting_name
-from postroom.model.errors import LimitExceeded, PermissionDenied, PostroomError, Unsupported
+from postroom.model.errors import (
+    OWNER_ONLY,
+    LimitExceeded,
+    PermissionDenied,
+    PostroomError,
+    Unsupported,
+)
 from postroom.model.folder_names import comparable, discarded
 from postroom.model.mailbox import Folder, Role
 from postroom.system.database import Transaction
 
 _DAY_SECONDS = 86_400
-_ONLY_THE_OWNER = "Only the owner can change that setting. Tell them what you wanted to do."
 _MOVING = (Kind.MOVE, Kind.RENAME_FOLDER, Kind.DELETE_FOLDER)
 
 
 def denied(mailbox: Mailbox, what: str, setting: str) -> PermissionDenied:
     message = f"{what}: {section_of(mailbox.name)}.{setting}."
-    return PermissionDenied(message, hint=_ONLY_THE_OWNER)
+    return PermissionDenied(message, hint=OWNER_ONLY)
 
 
 def why_not_writable(mailbox: Mailbox) -> PostroomError | None:
     if mailbox.settings.read_only:
         setting = setting_name(mailbox.settings, "read_only")
         message = f"Account {mailbox.name} is read-only: {setting} = true."
-        return PermissionDenied(message, hint=_ONLY_THE_OWNER)
+        return PermissionDenied(message, hint=OWNER_ONLY)
     try:
         writer_of(mailbox)
     except Unsupported as error:

@@ -36,7 +36,7 @@ _STRICTEST: dict[str, Callable[[Any], Any]] = {
     "max_changes_per_call": min,
     "max_changes_per_day": min,
     "hidden": any,
-    "keep_agenda": all,
+    "keep_calendars_and_books": all,
     "allow_forwarding_rules": all,
     "hidden_folders": _union,
     "disabled_tools": _union,
@@ -44,8 +44,8 @@ _STRICTEST: dict[str, Callable[[Any], Any]] = {
     "send": lambda modes: min(modes, key=("off", "review", "direct").index),
     "allowed_recipients": covered_by_all,
     "max_sends_per_hour": min,
-    "sent_only": any,
-    "allow_from_domains": _common,
+    "simulate_sending": any,
+    "allowed_from_domains": _common,
     "allow_html": all,
     "handoff": all,
     "decrypt": all,
@@ -95,8 +95,8 @@ def combined(
 
 
 def without_policy(settings: AccountSettings) -> AccountSettings:
-    """What an open account is built from. `sent_only` stays, since it picks the sender."""
-    keys = _STRICTEST.keys() - {"sent_only"}
+    """What an open account is built from. `simulate_sending` stays, since it picks the sender."""
+    keys = _STRICTEST.keys() - {"simulate_sending"}
     return replace(settings, **{key: getattr(_DEFAULTS, key) for key in keys})
 
 

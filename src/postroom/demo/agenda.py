@@ -63,9 +63,9 @@ def create_calendar(path: Path, now: datetime) -> None:
 
 def create_book(path: Path) -> None:
     lines = []
-    for number, (first, last, email, organisation) in enumerate(_PEOPLE):
+    for number, (first, last, email, organization) in enumerate(_PEOPLE):
         lines += ["BEGIN:VCARD", "VERSION:3.0", f"UID:person-{number}", f"FN:{first} {last}"]
         lines += [f"N:{last};{first};;;", f"EMAIL:{email}", f"TEL:+1 202 555 010{number}"]
-        lines += [f"ORG:{organisation}"] if organisation else []
+        lines += [f"ORG:{organization}"] if organization else []
         lines.append("END:VCARD")
     path.write_bytes(folded_text(lines).encode())

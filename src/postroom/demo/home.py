@@ -15,7 +15,7 @@ allow_contact_changes = true
 email = "{OWNER}"
 path = "mail"
 display_name = "Ada Lindqvist"
-sent_only = true  # approved mail goes to the Sent folder and nowhere else
+simulate_sending = true  # approved mail goes to the Sent folder and nowhere else
 
 [calendars.studio]
 path = "studio.ics"

@@ -2,6 +2,9 @@
 
 from typing import ClassVar
 
+# The hint for whatever a setting forbids.
+OWNER_ONLY = "Only the owner can change that, in postroom's configuration."
+
 
 class PostroomError(Exception):
     """A failure with a cause that its message names. Never holds a secret."""

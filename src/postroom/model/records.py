@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from postroom.model.errors import PermissionDenied, Unsupported
+from postroom.model.errors import OWNER_ONLY, PermissionDenied, Unsupported
 
 # Starts a store's key wherever an account's key can stand: in the journal and the outbox.
 STORE_PREFIX = "store:"
@@ -76,7 +76,7 @@ class Store:
             return self.writer
         message = f"{self.name} is read-only: {self.why_read_only.rstrip('.')}."
         if self.is_forbidden:
-            raise PermissionDenied(message, hint="Only the owner can change that setting.")
+            raise PermissionDenied(message, hint=OWNER_ONLY)
         raise Unsupported(message)
 
 

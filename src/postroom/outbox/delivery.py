@@ -164,6 +164,6 @@ class Delivery:
         if not parcel.url:
             assert mailbox.source.sender
             return mailbox.source.sender.send(parcel.envelope, parcel.raw, committing)
-        if not mailbox.settings.sent_only:
+        if not mailbox.settings.simulate_sending:
             self._post(parcel.url, committing)
         return []

@@ -112,7 +112,9 @@ class Filing:
         is_auto = mailbox.settings.file_sent == "auto"
         if stage == "watched":
             return self._watch(item, mailbox, since, headers, age)
-        once_filed = "watched" if is_auto and since and not mailbox.settings.sent_only else ""
+        once_filed = (
+            "watched" if is_auto and since and not mailbox.settings.simulate_sending else ""
+        )
         own = self._chores.own_copies(item, mailbox)
         if own and len(item.parcels) == 1:
             return once_filed

@@ -89,7 +89,7 @@ def check_parcels(
 
 def _check_without_window(mailbox: Mailbox, parcel: Parcel) -> None:
     client = mailbox.source.client
-    if not client or mailbox.settings.sent_only:
+    if not client or mailbox.settings.simulate_sending:
         return
     identity = client.identity(parcel.envelope.sender)
     if identity and identity.encrypts:

@@ -11,12 +11,11 @@ from postroom.changes.journal import Operation
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.records import RecordChange, RecordEngine, Rewrite, review_from_json
 from postroom.config.policy import allows_recipient, setting_name
-from postroom.model.errors import PermissionDenied, Stale
+from postroom.model.errors import OWNER_ONLY, PermissionDenied, Stale
 from postroom.model.records import StoreKind
 from postroom.model.sending import Envelope, Parcel
 from postroom.system.database import Database, Transaction
 
-_ONLY_THE_OWNER = "Only the owner can change that, in postroom's configuration."
 _FOLD = re.compile(r"\r?\n[ \t]")
 _ZONE = re.compile(r"^BEGIN:VTIMEZONE\r?$.*?^END:VTIMEZONE\r?$", re.MULTILINE | re.DOTALL)
 _CONTEXT_LINES = 8
@@ -45,15 +44,15 @@ def check_change(mailboxes: Mailboxes, parcel: Parcel, tool: str) -> None:
             what, key, state = "Rules may not send mail", "allow_forwarding_rules", "is not set"
         elif settings.send == "off" and (recipients or store.kind == StoreKind.RULES):
             what, key, state = "That would send mail", "send", '= "off"'
-        elif settings.sent_only and (recipients or store.kind == StoreKind.RULES):
-            what, key, state = "That would send mail", "sent_only", "= true"
+        elif settings.simulate_sending and (recipients or store.kind == StoreKind.RULES):
+            what, key, state = "That would send mail", "simulate_sending", "= true"
         elif refused:
             what = f"Nothing may go to {', '.join(refused[:10])}"
             key, state = "allowed_recipients", "does not cover that"
         else:
             continue
         message = f"{what}: {setting_name(settings, key)} {state}."
-        raise PermissionDenied(message, hint=_ONLY_THE_OWNER)
+        raise PermissionDenied(message, hint=OWNER_ONLY)
 
 
 def change_skips_review(mailboxes: Mailboxes, parcel: Parcel) -> bool:

@@ -35,5 +35,5 @@ class Target:
     def _allowance(self) -> int | None:
         if self.source.server is None:
             return None
-        megabytes = self.settings.daily_download_mb
+        megabytes = self.settings.max_download_mb_per_day
         return self.source.server.daily_allowance() if megabytes is None else megabytes << 20

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from postroom.app.account import Account
-from postroom.app.room import OWNER_ONLY
 from postroom.changes import journal, plans, policy
 from postroom.changes.engine import Engine, Pace, accounts_of, locked
 from postroom.changes.mailboxes import Mailboxes
@@ -13,6 +12,7 @@ from postroom.changes.plans import Plan
 from postroom.changes.recording import Recorder
 from postroom.changes.report import Failure, Report
 from postroom.model.errors import (
+    OWNER_ONLY,
     Ambiguous,
     PermissionDenied,
     PostroomError,
@@ -112,7 +112,7 @@ class Changing:
             if account.source.mirror and account.source.key in echo.touched:
                 left = self.call.started + WORKING_SECONDS - time.monotonic()
                 # A command's exit would end the mirror's run, so it waits for all of it.
-                patience = left if room.is_watching else account.settings.sync_timeout
+                patience = left if room.is_watching else account.settings.mbsync_timeout
                 if error := account.catch_up(max(patience, _LEAST_MIRROR_SECONDS)):
                     note = f"the server has the change, the local copy not yet: {describe(error)}"
                     report.notes.append(note)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from postroom.app.account import Account
-from postroom.app.room import OWNER_ONLY, Postroom
+from postroom.app.room import Postroom
 from postroom.compose.answering import as_file
 from postroom.compose.building import MEDIA_TYPE
 from postroom.compose.files import read_file
@@ -17,7 +17,13 @@ from postroom.compose.reading import file_of
 from postroom.config.policy import check_attachment_size, setting_name
 from postroom.mime.parts import Tree
 from postroom.mime.views import part_content
-from postroom.model.errors import InvalidArgument, LimitExceeded, PostroomError, with_message
+from postroom.model.errors import (
+    OWNER_ONLY,
+    InvalidArgument,
+    LimitExceeded,
+    PostroomError,
+    with_message,
+)
 from postroom.tools.originals import Originals
 
 _LONGEST_NAME = 255

@@ -5,7 +5,6 @@ from dataclasses import fields, replace
 from datetime import datetime
 
 from postroom.app.account import Account
-from postroom.app.room import OWNER_ONLY
 from postroom.compose import answering
 from postroom.compose.addresses import address_key, distinct, parse_recipients
 from postroom.compose.building import build, new_message_id
@@ -17,7 +16,13 @@ from postroom.config.policy import section_of, setting_name
 from postroom.config.settings import Identity
 from postroom.mime.headers import parse_headers
 from postroom.mime.views import header_text, read_body
-from postroom.model.errors import ConfigError, InvalidArgument, PermissionDenied, Unsupported
+from postroom.model.errors import (
+    OWNER_ONLY,
+    ConfigError,
+    InvalidArgument,
+    PermissionDenied,
+    Unsupported,
+)
 from postroom.model.message import Address, Extent, Headers
 from postroom.outbox.items import FollowUp
 from postroom.tools import attaching, identities

@@ -100,7 +100,7 @@ def _brief(books: Books, card: Filed, budget: int = _BRIEF_BUDGET) -> Json:
         "name": _short(contact.name),
         "emails": _some(books, card, [each.value for each in contact.emails], budget),
         "phones": _some(books, card, [each.value for each in contact.phones], budget),
-        "organisation": _short(contact.organisation),
+        "organization": _short(contact.organization),
         "members": _some(books, card, list(books.members_of(card)), 2 * budget),
         "book": _short(card.store.name),
         "damaged": bool(contact.damage),

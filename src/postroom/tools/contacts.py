@@ -22,7 +22,7 @@ def search_contacts(
     """Find people in address books and past mail, the likeliest first.
 
     Every word must fit a name, nickname or address, in any case and with or without accents.
-    Cards are also found by organisation, title and category. People in a book or written to
+    Cards are also found by organization, title and category. People in a book or written to
     come first: whole words before beginnings, then by how often and how lately the owner wrote
     (`written`, `last_written`). Those marked `never_written_to` come last, and their name is
     only their own claim.
@@ -52,7 +52,7 @@ def manage_contact(
     emails: Annotated[Items | None, Keys(("address", "type"))] = None,
     phones: Annotated[Items | None, Keys(("number", "type"))] = None,
     addresses: Annotated[Items | None, _POSTAL] = None,
-    organisation: str = "",
+    organization: str = "",
     title: str = "",
     birthday: Annotated[str, "YYYY-MM-DD or --MM-DD"] = "",
     note: str = "",
@@ -75,7 +75,7 @@ def manage_contact(
         "first_name": first_name,
         "last_name": last_name,
         "nickname": nickname,
-        "organisation": organisation,
+        "organization": organization,
         "title": title,
         "birthday": birthday,
         "note": note,

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from postroom.app.account import Account
-from postroom.app.room import OWNER_ONLY, Postroom
+from postroom.app.room import Postroom
 from postroom.config.policy import forbidding_setting, top_level
-from postroom.model.errors import PermissionDenied, PostroomError, Unsupported
+from postroom.model.errors import OWNER_ONLY, PermissionDenied, PostroomError, Unsupported
 from postroom.model.records import StoreKind
 from postroom.tools.arguments import Parameter, parameters_of
 

@@ -215,7 +215,8 @@ class _AllowanceSpent(LimitExceeded):
 def _fetch(account: Account, folder: str, epoch: str, locators: list[str]) -> list[Fetched]:
     if account.target.has_spent_allowance():
         raise _AllowanceSpent(
-            f"Account {account.name} has used up its downloads for the day (daily_download_mb).",
+            f"Account {account.name} has used up its downloads for the day"
+            " (max_download_mb_per_day).",
             hint="Try again tomorrow.",
         )
     copies = list(account.source.reader.fetch(folder, epoch, locators, Extent.WHOLE))

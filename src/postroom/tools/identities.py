@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from postroom.app.account import Account
-from postroom.app.room import OWNER_ONLY
 from postroom.compose.addresses import address_key, distinct, parse_recipients
 from postroom.compose.letter import Letter
 from postroom.config.policy import section_of
 from postroom.config.settings import Identity
 from postroom.model.errors import (
+    OWNER_ONLY,
     Ambiguous,
     ConfigError,
     InvalidArgument,
@@ -42,11 +42,13 @@ def listed_identity(account: Account, addresses: Iterable[str]) -> Identity | No
 
 
 def identity_for(account: Account, address: str) -> Identity | None:
-    """Also for an address in `allow_from_domains`."""
+    """Also for an address in `allowed_from_domains`."""
     if identity := listed_identity(account, [address]):
         return identity
     local = address.rpartition("@")[0]
-    allowed = (f"{local}@{each.removeprefix('@')}" for each in account.settings.allow_from_domains)
+    allowed = (
+        f"{local}@{each.removeprefix('@')}" for each in account.settings.allowed_from_domains
+    )
     if address_key(address) in map(address_key, allowed):
         return completed(account, Identity(address))
     return None
@@ -75,7 +77,7 @@ def unknown_sender(address: str, accounts: Sequence[Account]) -> PermissionDenie
     section = f"{section_of(accounts[0].name)}." if len(accounts) == 1 else ""
     return PermissionDenied(
         f"{address[:200]} is not one of the owner's addresses:"
-        f" neither {section}identities nor allow_from_domains has it.",
+        f" neither {section}identities nor allowed_from_domains has it.",
         hint=f"Set from to one of: {known}.",
     )
 

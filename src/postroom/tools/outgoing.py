@@ -54,10 +54,10 @@ def show_item(room: Postroom, item: Item) -> Json:
     refused = [each for _, outcome in pairs for each in outcome.refused]
     failed = [(parcel, o) for parcel, o in pairs if o.state in (State.FAILED, State.UNKNOWN)]
     is_only_filed = any(
-        account.settings.sent_only and account.source.key == item.parcels[0].account
+        account.settings.simulate_sending and account.source.key == item.parcels[0].account
         for account in room.accounts
     )
-    note = "This account has sent_only: nothing leaves it. " * is_only_filed + item.note
+    note = "This account has simulate_sending: nothing leaves it. " * is_only_filed + item.note
     next_step = (_NEXT | _NEXT_IN_WINDOW if item.window else _NEXT).get(item.state, "")
     if any(outcome.state in (State.SENT, State.UNKNOWN) for outcome in item.outcomes):
         next_step = next_step.replace("Nothing has been sent.", "Only part of it has gone.")

@@ -135,7 +135,7 @@ class _Editor:
 
     def _actions(self, old: Actions, asked: Mapping[str, Any]) -> Actions:
         values: dict[str, Any] = {}
-        for name in asked.get("without", ()):
+        for name in asked.get("clear", ()):
             if name not in _DROPPED:
                 known = ", ".join(each for each in _DROPPED if each != "other")
                 raise InvalidArgument(f"{name[:60]!r} is no action.", hint=f"They are: {known}.")

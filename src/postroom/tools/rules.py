@@ -15,7 +15,7 @@ _WRITING = (
 )
 _TAKES: dict[Action, tuple[str, ...]] = {
     "create": _WRITING,
-    "update": (*_WRITING, "new_name", "without"),
+    "update": (*_WRITING, "new_name", "clear"),
     "enable": ("enabled",),
     "disable": (),
     "delete": (),
@@ -53,7 +53,7 @@ def manage_rule(
     add_tags: list[str] | None = None,
     forward_to: list[str] | None = None,
     stop: Annotated[bool | None, "Skip later rules."] = None,
-    without: Annotated[list[str] | None, "Actions to drop, like move_to."] = None,
+    clear: Annotated[list[str] | None, "Actions to drop, like move_to."] = None,
     new_name: str | None = None,
     enabled: bool | None = None,
     position: Annotated[int | None, Between(1), "1 runs first."] = None,

@@ -39,7 +39,7 @@ def outbox_section(room: Postroom, desk: Desk, site: Site, items: Sequence[Item]
 
 
 def stays_here(room: Postroom, item: Item) -> bool:
-    filing_only = {each.source.key for each in room.accounts if each.settings.sent_only}
+    filing_only = {each.source.key for each in room.accounts if each.settings.simulate_sending}
     return all(parcel.account in filing_only and not parcel.url for parcel in item.parcels)
 
 

@@ -45,7 +45,7 @@ def read_account(name: str, account: Fields, limits: dict[str, int]) -> AccountS
         table |= {"provider": provider.name, "dav": False}
     table["folders"] = account.take_all(_FOLDERS)
     table["file_sent"] = _filing(account)
-    table["allow_from_domains"] = account.take("allowFromDomains", DOMAINS) or None
+    table["allowed_from_domains"] = account.take("allowFromDomains", DOMAINS) or None
     policy = limit_fields(read_limits(account.under("limits"), limits))
     if "allowPermanentDelete" in account:
         policy["allow_purge"] = account.take("allowPermanentDelete", BOOLEAN)
