@@ -1,6 +1,9 @@
 """Results as Markdown."""
 
 from collections.abc import Sequence
+from pathlib import Path
+
+PERFORMANCE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 
 
 def markdown_table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -13,3 +16,12 @@ def markdown_table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         return "| " + " | ".join([cells[0].ljust(widths[0]), *figures]) + " |"
 
     return "\n".join(map(line, [heads, rule, *rows]))
+
+
+def write_section(name: str, text: str, page: Path = PERFORMANCE) -> None:
+    """Replace what stands between <!-- name --> and <!-- /name -->."""
+    before, start, rest = page.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
+    _, end, after = rest.partition(f"<!-- /{name} -->")
+    if not end:
+        raise ValueError(f"{page} has no section marked {name}.")
+    page.write_text(f"{before}{start}\n{text}\n\n{end}{after}", encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Each job done by postroom and by another program, side by side."""
