@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from postroom.config.schema import config_schema, key_tables
-from postroom.tools.dispatch import all_tools
 from postroom.tools.manual import TOPICS, tool_page
+from postroom.tools.registry import all_tools
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _NOTICE = "<!-- Written by scripts/generate_docs.py from {}. -->\n"

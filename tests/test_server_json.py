@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import postroom
-from postroom.cli.main import build_parser
+from postroom.cli.parser import build_parser
 
 
 def test_server_json_describes_this_release():

@@ -3,7 +3,8 @@ import subprocess
 import pytest
 
 from postroom.cli.completion import completion_script
-from postroom.cli.main import build_parser, main
+from postroom.cli.main import main
+from postroom.cli.parser import build_parser
 
 ASK = """
 COMP_WORDS=(postroom "$@"); COMP_CWORD=$#

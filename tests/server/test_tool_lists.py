@@ -5,7 +5,7 @@ from mcp import types
 
 from postroom.server.tool_lists import full_list, single_list
 from postroom.tools import listing
-from postroom.tools.dispatch import all_tools
+from postroom.tools.registry import all_tools
 from tests.support.mail import mail
 
 # Listing connects to nothing.

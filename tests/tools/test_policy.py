@@ -10,6 +10,7 @@ from postroom.model.mailbox import Folder, Role
 from postroom.state import saved_searches
 from postroom.tools.declaration import DECLARED, Effect
 from postroom.tools.dispatch import offered_tools
+from postroom.tools.registry import all_tools
 from tests.support.gmail import Gmail
 from tests.support.mail import mail
 from tests.support.room import Refused, eventually, opened, served, write_config
@@ -259,7 +260,7 @@ def test_allowed_tools_leave_all_others_off(work):
 
 
 def test_the_configuration_knows_every_tool():
-    assert set(DECLARED) <= set(TOOL_NAMES)
+    assert {tool.name for tool in all_tools()} == set(DECLARED) == set(TOOL_NAMES)
 
 
 def test_can_follows_the_settings(dovecot):

@@ -181,13 +181,13 @@ class Postroom:
         """Why `chosen` lacks some accounts, by their names."""
         return {} if name else self.failures
 
-    def watch(self) -> None:
-        """Sync in the background from now on."""
+    def watch(self, delay: float = 0.0) -> None:
+        """Sync in the background, `delay` seconds from now. A read does not wait for that."""
         if not self.is_watching:
             threading.Thread(target=self._follow_config, daemon=True).start()
         self.is_watching = True
         for account in self.accounts:
-            account.scheduler.watch()
+            account.scheduler.watch(delay)
 
     def _follow_config(self) -> None:
         """So that an idle server lets go of an account that was removed."""

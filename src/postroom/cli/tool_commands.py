@@ -13,8 +13,9 @@ from postroom.cli import agenda_views, briefing_views, change_views, mail_views
 from postroom.cli.progress import ProgressBar
 from postroom.cli.terminal import print_json, warn
 from postroom.model.errors import InvalidArgument
-from postroom.tools.declaration import DECLARED, Call, Json
+from postroom.tools.declaration import Call, Json
 from postroom.tools.dispatch import answer, manual_hint
+from postroom.tools.registry import tool_named
 
 
 class ToolCommand(NamedTuple):
@@ -44,7 +45,7 @@ COMMANDS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: ToolCommand) -> None:
-    for name, parameter in DECLARED[command.tool].parameters.items():
+    for name, parameter in tool_named(command.tool).parameters.items():
         flag = "--" + name.replace("_", "-")
         text = parameter.description.replace("%", "%%")
         if name == command.positional:
@@ -64,7 +65,8 @@ def add_arguments(parser: argparse.ArgumentParser, command: ToolCommand) -> None
 
 
 def run(room: Postroom, command: ToolCommand, options: argparse.Namespace) -> int:
-    arguments = {name: getattr(options, name, None) for name in DECLARED[command.tool].parameters}
+    parameters = tool_named(command.tool).parameters
+    arguments = {name: getattr(options, name, None) for name in parameters}
     if command.positional == "query":
         arguments["query"] = " ".join(word.strip() for word in options.query)
     result, is_error = call_with_progress(room, command.tool, arguments)

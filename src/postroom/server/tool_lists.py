@@ -9,9 +9,10 @@ from postroom.app.room import Postroom
 from postroom.changes import journal
 from postroom.model.errors import InvalidArgument, PostroomError
 from postroom.tools.arguments import check_arguments, from_json, parameters_of
-from postroom.tools.declaration import DECLARED, Call, Effect, Json, Tool
+from postroom.tools.declaration import Call, Effect, Json, Tool
 from postroom.tools.dispatch import answer
 from postroom.tools.listing import listed_schema
+from postroom.tools.registry import is_tool, tool_named
 from postroom.tools.results import clipped, error_result
 
 SINGLE = "mail"
@@ -101,7 +102,7 @@ def answer_single(call: Call, name: str, arguments: Mapping[str, Any]) -> tuple[
     except PostroomError as error:
         return error_result(error, _USAGE), True
     # The rules that a sync runs are not the assistant's doing.
-    is_read = action in DECLARED and DECLARED[action].effect is Effect.READ
+    is_read = is_tool(action) and tool_named(action).effect is Effect.READ
     with journal.because("" if is_read else clipped(reasoning, _LONGEST_REASONING)):
         return answer(call, action, given)
 

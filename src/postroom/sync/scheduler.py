@@ -6,11 +6,18 @@ import time
 from collections.abc import Callable
 
 from postroom.catalog.catalog import get_status, set_status
-from postroom.model.errors import AuthFailed, PostroomError, StorageError, as_postroom_error
+from postroom.model.errors import (
+    AuthFailed,
+    PostroomError,
+    SetAside,
+    StorageError,
+    as_postroom_error,
+)
 from postroom.sync.account_sync import AccountSync
 from postroom.sync.attachment_scheduler import AttachmentScheduler
 from postroom.sync.rounds import Round
 from postroom.sync.target import Target
+from postroom.system.cache_database import FileId
 
 # A long sync starts over this often, so that it picks up new mail on the way.
 _SLICE_SECONDS = 300
@@ -22,6 +29,7 @@ _FREE_CHECK_SECONDS = 0.1
 _QUICK_CHECK_SECONDS = 0.25
 _WATCH_RETRY_SECONDS = 2
 _FIRST_RETRY_SECONDS = 1
+_MOST_REBUILDS = 2
 # Providers lock an account that keeps sending a wrong password.
 _AUTH_RETRY_SECONDS = 900
 
@@ -37,6 +45,7 @@ class Scheduler:
         self._queued: Round | None = None
         self._last: Round | None = None
         self._last_ended = 0.0
+        self._catalog_file: FileId | None = None
         self._check_seconds = 0.0
         self._threads: list[threading.Thread] = []
         # When this process's last finished pass began, in Unix time.
@@ -66,12 +75,14 @@ class Scheduler:
         """Look for changes if that is due. The round, if the read should wait for it."""
         is_remote = self._target.source.server is not None
         if running := self._running:
+            if self._last and self._has_new_catalog():
+                return self.request()
             if is_remote and self._last:
                 # An overdue round may hang on a silent server, which the answer must tell.
                 overdue = time.monotonic() - running.requested > 3 * max(self._check_seconds, 1)
                 return running if overdue or self._check_seconds <= _QUICK_CHECK_SECONDS else None
             return running if self._check_seconds > _FREE_CHECK_SECONDS else self._after(running)
-        if self._last is None:
+        if self._last is None or self._has_new_catalog():
             return self.request()
         rested = time.monotonic() - self._last_ended
         if isinstance(self.error, AuthFailed):
@@ -83,16 +94,21 @@ class Scheduler:
         started = self.request()
         return None if is_remote and self._check_seconds > _QUICK_CHECK_SECONDS else started
 
+    def _has_new_catalog(self) -> bool:
+        """The one that the last pass worked on was set aside, or deleted."""
+        is_replaced = self._catalog_file != self._target.catalog.database.file_id()
+        return is_replaced and not isinstance(self.error, AuthFailed)
+
     def _after(self, running: Round) -> Round:
         """A round under way may already have passed the folder that has just changed."""
         if self._last is None or time.monotonic() - running.requested > 1:
             return running
         return self.request()
 
-    def watch(self) -> None:
+    def watch(self, delay: float = 0.0) -> None:
         """Keep the catalog current, whenever no other process does."""
         with self._guard:
-            self._start(self._watch)
+            self._start(lambda: self._watch(delay))
 
     def stop(self) -> None:
         self._stop.set()
@@ -125,11 +141,14 @@ class Scheduler:
                     return
 
     def _sync(self) -> None:
-        lock = self._target.catalog.lock("sync")
+        lock, rebuilds = self._target.catalog.lock("sync"), 0
         while not self._stop.is_set() and lock.acquire(give_up=self._stop.is_set):
             try:
                 if self._sync_for_a_slice():
                     return
+            except SetAside:
+                if (rebuilds := rebuilds + 1) > _MOST_REBUILDS:
+                    raise
             finally:
                 lock.release()
 
@@ -141,8 +160,10 @@ class Scheduler:
             self._target,
             lambda: self._stop.is_set() or time.monotonic() > started + _SLICE_SECONDS,
         )
+        with self._target.catalog.reading():  # which makes the file
+            self._catalog_file = self._target.catalog.database.file_id()
         began = time.time()
-        if finished := sync.run():
+        if finished := sync.run() and not self._has_new_catalog():
             self.synced_from = began
         took = time.monotonic() - started - sync.fetching_seconds
         # One slow check, after many changes, says little about the next.
@@ -162,7 +183,9 @@ class Scheduler:
                     if not error:
                         set_status(db, "synced", time.time())
 
-    def _watch(self) -> None:
+    def _watch(self, delay: float) -> None:
+        if self._stop.wait(delay):
+            return
         lock = self._target.catalog.lock("watch")
         while True:
             with contextlib.suppress(OSError):

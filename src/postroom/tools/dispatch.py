@@ -1,68 +1,25 @@
 """Calling a tool by name: the one door for every front end."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from postroom.app.room import Postroom
-from postroom.model.errors import InvalidArgument, PostroomError, as_postroom_error, with_message
-from postroom.tools import (
-    accounts,
-    appending,
-    attachments,
-    briefing,
-    contacts,
-    counting,
-    drafting,
-    events,
-    exporting,
-    folders,
-    invites,
-    manual,
-    operations,
-    reading,
-    rules,
-    searching,
-    sending,
-    showing,
-    syncing,
-    threads,
-    unsubscribing,
-    updating,
+from postroom.catalog.compression import Garbled
+from postroom.model.errors import (
+    InvalidArgument,
+    PostroomError,
+    SetAside,
+    as_postroom_error,
+    with_message,
 )
 from postroom.tools.arguments import check_arguments, did_you_mean
-from postroom.tools.declaration import DECLARED, Call, Json, Tool
+from postroom.tools.declaration import Call, Effect, Json, Tool
+from postroom.tools.registry import all_tools, is_tool, tool_named
 from postroom.tools.results import error_result, pruned
 
-# Importing a family declares its tools. They are listed in this order.
-_FAMILIES = (
-    accounts,
-    briefing,
-    searching,
-    counting,
-    reading,
-    threads,
-    attachments,
-    exporting,
-    syncing,
-    updating,
-    folders,
-    appending,
-    drafting,
-    sending,
-    unsubscribing,
-    invites,
-    events,
-    contacts,
-    showing,
-    rules,
-    operations,
-    manual,
-)
-_ORDER = [family.__name__ for family in _FAMILIES]
-
-
-def all_tools() -> list[Tool]:
-    return sorted(DECLARED.values(), key=lambda tool: _ORDER.index(tool.function.__module__))
+# How often a read starts over after meeting a damaged cache file.
+_REBUILDS = 2
 
 
 def offered_tools(room: Postroom) -> list[Tool]:
@@ -75,17 +32,31 @@ def run_tool(call: Call, name: str, arguments: Mapping[str, Any]) -> Json:
     call.room.refresh()
     if error := call.room.config_error:
         raise with_message(error, f"{error.message} Nothing is allowed until that is mended.")
-    tool = DECLARED.get(name)
-    if tool is None:
+    if not is_tool(name):
         names = [tool.name for tool in offered_tools(call.room)]
         raise InvalidArgument(
             f"There is no tool {name[:60]!r}.{did_you_mean(name, names)}",
             hint=f"The tools are: {', '.join(names)}.",
         )
+    tool = tool_named(name)
     if refusal := tool.refusal_in(call.room):
         raise refusal
     call.tool = name
-    result: Json = pruned(tool.function(call, **check_arguments(tool.parameters, arguments)))
+    checked = check_arguments(tool.parameters, arguments)
+    for _ in range(_REBUILDS if tool.effect is Effect.READ else 0):
+        with contextlib.suppress(SetAside):
+            return _run_once(call, tool, checked)
+        call.images.clear()
+    return _run_once(call, tool, checked)
+
+
+def _run_once(call: Call, tool: Tool, arguments: Mapping[str, Any]) -> Json:
+    try:
+        result: Json = pruned(tool.function(call, **arguments))
+    except Garbled as fault:
+        for account in call.room.accounts:
+            account.catalog.set_aside_if_holding(fault)
+        raise SetAside("A damaged cache file is being rebuilt.", hint="Call again.") from None
     return result
 
 

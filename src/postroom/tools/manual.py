@@ -5,7 +5,8 @@ from typing import Annotated, Literal, get_args, get_origin
 
 from postroom.model.errors import NotFound
 from postroom.tools.arguments import Items, Pairs, Parameter, did_you_mean
-from postroom.tools.declaration import DECLARED, Call, Effect, Json, Tool, tool
+from postroom.tools.declaration import Call, Effect, Json, Tool, tool
+from postroom.tools.registry import all_tools
 
 TOPICS = Path(__file__).parent / "topics"
 _KINDS = {
@@ -28,7 +29,7 @@ def manual(
     Gives the page as `text`; without a topic, the list of `topics`.
     """
     pages = {path.stem: path for path in sorted(TOPICS.glob("*.md"))}
-    tools = {name: each for name, each in DECLARED.items() if each.is_offered(call.room)}
+    tools = {each.name: each for each in all_tools() if each.is_offered(call.room)}
     if topic is None:
         return {"topics": [*pages, *tools]}
     name = topic.strip().lower()
