@@ -225,6 +225,10 @@ class Dovecot:
             time.sleep(0.02)
         shutil.rmtree(self.root / "run", ignore_errors=True)
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def log(self):
         return (self.root / "log").read_text(errors="replace")
 
