@@ -12,7 +12,7 @@ from postroom.catalog.compression import Packer
 from postroom.catalog.keys import address_keys, key, name_keys, type_names
 from postroom.catalog.schema import Trait
 from postroom.extract.kinds import may_have_text
-from postroom.model.ids import message_number
+from postroom.model.ids import SUMMARISED, message_number
 from postroom.model.message import Address, Attachment, Extent, Headers, Message
 from postroom.query.words import indexable
 
@@ -68,7 +68,9 @@ def _records(account_key: str, copies: list["Fetched"], packer: Packer) -> Itera
     from postroom.mime.subjects import is_reply
 
     # Field by field: one step repeated runs much faster than all the steps in turn.
-    messages = parse_messages([(copy.raw, copy.extent) for copy in copies])
+    messages = parse_messages(
+        [(copy.raw, copy.extent) for copy in copies], summarised=account_key.startswith(SUMMARISED)
+    )
     messages = [
         message._replace(text=copy.excerpt) if copy.excerpt else message
         for message, copy in zip(messages, copies, strict=True)

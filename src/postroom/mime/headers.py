@@ -28,8 +28,13 @@ def parse_headers(raw: bytes) -> Headers:
     return decode_headers(block, read_fields(block))
 
 
-def decode_headers(block: bytes, fields: Fields, body_charset: str = "") -> Headers:
-    """`body_charset` helps with raw 8-bit values where the block itself names no charset."""
+def decode_headers(
+    block: bytes, fields: Fields, body_charset: str = "", *, summarised: bool = True
+) -> Headers:
+    """`body_charset` helps with raw 8-bit values where the block itself names no charset.
+
+    Unless `summarised`, the identity lacks the half that only Thunderbird's accounts use.
+    """
     get = fields.get
     charset = "" if block.isascii() else header_charset(fields) or body_charset
     received = top_received(block)
@@ -41,9 +46,11 @@ def decode_headers(block: bytes, fields: Fields, body_charset: str = "") -> Head
     date = parse_date(get(b"date", b"")) or parse_date(received.rpartition(b";")[2].strip())
     subject = _subject(get(b"subject", b""), charset)
     to, copied = parse_addresses(get(b"to"), charset), parse_addresses(cc, charset) if cc else ()
-    people = (*senders[:1], *to, *copied)
+    hashes = identity(fields, received)
+    if summarised:
+        hashes += summary_identity(fields, message_id, date, subject, (*senders[:1], *to, *copied))
     return Headers(
-        identity(fields, received) + summary_identity(fields, message_id, date, subject, people),
+        hashes,
         message_id,
         date,
         subject,

@@ -17,10 +17,10 @@ def parse_message(raw: bytes, extent: Extent = Extent.WHOLE) -> Message:
     return _message(tree, _headers(tree.root))
 
 
-def parse_messages(copies: Iterable[tuple[bytes, Extent]]) -> list[Message]:
+def parse_messages(copies: Iterable[tuple[bytes, Extent]], *, summarised: bool) -> list[Message]:
     """`parse_message` for several. A step at a time keeps its code in the processor's cache."""
     trees = [Tree(raw, extent) for raw, extent in copies]
-    headers = [_headers(tree.root) for tree in trees]
+    headers = [_headers(tree.root, summarised) for tree in trees]
     by_type = sorted(range(len(trees)), key=lambda index: trees[index].root.type)
     messages = {index: _message(trees[index], headers[index]) for index in by_type}
     return [messages[index] for index in range(len(trees))]
@@ -55,11 +55,11 @@ def _message(tree: Tree, headers: Headers) -> Message:
     )
 
 
-def _headers(message: Part) -> Headers:
+def _headers(message: Part, summarised: bool = True) -> Headers:
     charset = ""
     if message.children and not message.block.isascii():
         charset = next((part.charset for part in message.leaves() if part.charset), "")
-    return decode_headers(message.block, message.fields, charset)
+    return decode_headers(message.block, message.fields, charset, summarised=summarised)
 
 
 def _declares_encryption(root: Part) -> bool:
