@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from postroom.config.loading import load_settings
+from postroom.config.loading import parse_settings, read_config
 from postroom.config.schema import config_schema, key_tables
 from postroom.config.settings import AccountSettings, Endpoint, Identity, Login, Settings
 from postroom.model.errors import ConfigError
@@ -33,7 +33,7 @@ def load(tmp_path, monkeypatch):
 
     def load(text, encoding="utf-8"):
         (tmp_path / "config.toml").write_bytes(text.encode(encoding))
-        return load_settings(tmp_path / "config.toml", required=True)
+        return parse_settings(read_config(tmp_path / "config.toml", True), tmp_path / "config.toml")
 
     return load
 
@@ -71,11 +71,11 @@ def test_a_full_file_reads_the_same_however_it_is_saved(load, tmp_path, encoding
 
 
 def test_a_missing_file_is_an_error_only_when_required(tmp_path):
-    assert load_settings(tmp_path / "none.toml", required=False) == Settings()
+    assert parse_settings(read_config(tmp_path / "none.toml", False), tmp_path) == Settings()
     with pytest.raises(ConfigError, match=r"none\.toml"):
-        load_settings(tmp_path / "none.toml", required=True)
+        read_config(tmp_path / "none.toml", required=True)
     with pytest.raises(ConfigError, match="cannot be read"):
-        load_settings(tmp_path, required=False)
+        read_config(tmp_path, required=False)
 
 
 def test_discovery_stays_on_until_an_account_has_a_source(load):

@@ -1,12 +1,12 @@
 import pytest
 
-from postroom.config.loading import load_settings
+from postroom.config.loading import parse_settings, read_config
 from postroom.model.errors import ConfigError
 
 
 def load(tmp_path, text):
     (tmp_path / "config.toml").write_text(text)
-    return load_settings(tmp_path / "config.toml", required=True)
+    return parse_settings(read_config(tmp_path / "config.toml", True), tmp_path / "config.toml")
 
 
 @pytest.mark.parametrize("section", ["", "[accounts.work]\n"])

@@ -50,9 +50,10 @@ def test_two_processes_that_start_at_once_refresh_once(ada, auth):
     script = """
 import sys
 from pathlib import Path
-from postroom.config.loading import load_settings
+from postroom.config.loading import parse_settings, read_config
 from postroom.sources.oauth import secret, tokens
-find = secret.secret_of(load_settings(Path(sys.argv[1]), required=True).accounts[0])
+path = Path(sys.argv[1])
+find = secret.secret_of(parse_settings(read_config(path, True), path).accounts[0])
 print(flush=True)
 input()
 print(find())

@@ -5,8 +5,6 @@ import difflib
 import json
 import os
 import re
-import stat
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,7 +16,7 @@ from postroom.config.legacy.joining import join_settings
 from postroom.config.loading import is_json, parse_settings, read_config
 from postroom.config.settings import Settings
 from postroom.model.errors import ConfigError, Stale
-from postroom.system.files import make_private_folder, put_in_place
+from postroom.system.files import make_private_folder, rewrite_file
 
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -109,7 +107,9 @@ class ConfigEdit:
         if read_config(self.path, required=False) != self._original:
             raise Stale(f"{self.path} was changed meanwhile.", hint="Run the command again.")
         try:
-            _replace(self.path.resolve(), data)
+            target = self.path.resolve()
+            make_private_folder(target.parent)
+            rewrite_file(target, data)
         except OSError as fault:
             raise ConfigError(f"{self.path}: cannot be written: {fault.strerror}.") from None
         self._original = data
@@ -144,18 +144,3 @@ def _inline(value: Any) -> Any:
     table = tomlkit.inline_table()
     table.update({key: _inline(each) for key, each in value.items()})
     return table
-
-
-def _replace(path: Path, data: bytes) -> None:
-    make_private_folder(path.parent)
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        if path.exists():
-            os.chmod(temporary, stat.S_IMODE(path.stat().st_mode))
-        put_in_place(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)

@@ -12,16 +12,8 @@ from postroom.model.errors import ConfigError
 MAX_BYTES = 1024 * 1024
 
 
-def load_settings(path: Path, *, required: bool) -> Settings:
-    """A missing file gives the defaults, unless it is `required`.
-
-    Raises:
-        ConfigError: names the file and the key or line, and quotes no value.
-    """
-    return parse_settings(read_config(path, required), path)
-
-
 def parse_settings(data: bytes, path: Path) -> Settings:
+    """Raises: ConfigError, which names the file and the key or line, and quotes no value."""
     settings: Settings = CONFIG.read(_parse(decode_config(data, path), path), Spot(path))
     return settings
 

@@ -16,6 +16,7 @@ from postroom.server.endpoint import PATH, Endpoint
 from postroom.server.leaving import leave, leave_on_signals
 from postroom.server.mcp_server import build_server
 from postroom.server.notices import MOST_SESSIONS, Notices
+from postroom.system.listening import UVICORN_OPTIONS
 
 MOST_BODY_BYTES = 8 * 1024 * 1024
 _CLOSING_SECONDS = 3
@@ -41,15 +42,10 @@ def serve(room: Postroom, is_single: bool, endpoint: Endpoint) -> NoReturn:
 
     config = uvicorn.Config(
         guarded,
-        access_log=False,
-        log_config=None,
         # It would report each stream that stopping cuts short as an error.
         log_level="critical",
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        server_header=False,
         timeout_graceful_shutdown=_CLOSING_SECONDS,
+        **UVICORN_OPTIONS,
     )
 
     async def run() -> None:

@@ -1,8 +1,9 @@
-"""Files and folders that only their owner can read."""
+"""Private files and folders, and replacing a file in one step."""
 
+import contextlib
 import os
+import stat
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -18,15 +19,31 @@ def make_private_folder(path: Path) -> None:
 def write_secret_file(path: Path, data: bytes) -> None:
     """Replace the file whole, with one that only its owner could ever read."""
     make_private_folder(path.parent)
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent)
+    _replace(path, data, None)
+
+
+def rewrite_file(path: Path, data: bytes) -> None:
+    """Replace the file whole, keeping its mode and owner. A new one is private."""
+    _replace(path, data, path.stat() if path.exists() else None)
+
+
+def _replace(path: Path, data: bytes, like: os.stat_result | None) -> None:
+    import tempfile
+
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
-        put_in_place(temporary, path)
+        if like:
+            if sys.platform != "win32":
+                with contextlib.suppress(PermissionError):
+                    os.chown(draft, like.st_uid, like.st_gid)
+            os.chmod(draft, stat.S_IMODE(like.st_mode))
+        put_in_place(draft, path)
     finally:
-        Path(temporary).unlink(missing_ok=True)
+        Path(draft).unlink(missing_ok=True)
 
 
 def open_private_file(path: Path) -> int:

@@ -2,8 +2,19 @@
 
 import os
 import socket
+from typing import Any
 
 from postroom.model.errors import InvalidArgument
+
+# Plain HTTP that trusts no proxy. Addresses can hold secrets, so no request is logged.
+UVICORN_OPTIONS: dict[str, Any] = {
+    "access_log": False,
+    "log_config": None,
+    "lifespan": "off",
+    "ws": "none",
+    "proxy_headers": False,
+    "server_header": False,
+}
 
 
 def listen(host: str, port: int, hint: str) -> socket.socket:

@@ -3,7 +3,7 @@
 import uvicorn
 
 from postroom.app.room import Postroom
-from postroom.system.listening import listen
+from postroom.system.listening import UVICORN_OPTIONS, listen
 from postroom.web.access import HOST, Access
 from postroom.web.guard import Guard
 from postroom.web.routes import build_app
@@ -20,15 +20,9 @@ class WebServer:
         self.access = Access(self._listener.getsockname()[1])
         config = uvicorn.Config(
             Guard(build_app(room, self.access), self.access),
-            # Addresses hold secrets, so no request is logged.
-            access_log=False,
-            log_config=None,
             log_level="error",
-            lifespan="off",
-            ws="none",
-            proxy_headers=False,
-            server_header=False,
             timeout_graceful_shutdown=_CLOSING_SECONDS,
+            **UVICORN_OPTIONS,
         )
         self._server = uvicorn.Server(config)
 

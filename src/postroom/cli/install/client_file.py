@@ -5,9 +5,6 @@ import copy
 import itertools
 import json
 import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +12,7 @@ from typing import Any
 from postroom.cli.install import json_text, toml_text
 from postroom.cli.install.clients import Client
 from postroom.model.errors import ConfigError, Stale, describe
-from postroom.system.files import put_in_place
+from postroom.system.files import rewrite_file
 
 NAME = "postroom"
 _BY_HAND = "Nothing was changed. Mend the file, or add what --print shows by hand."
@@ -134,24 +131,10 @@ def _back_up(path: Path, data: bytes) -> Path:
 
 
 def _write(target: Path, data: bytes) -> None:
-    before = target.stat() if target.exists() else None
-    if before and before.st_nlink > 1:
+    if target.exists() and target.stat().st_nlink > 1:
         # A rename would part it from its other names.
         with target.open("r+b") as linked:
             linked.write(data)
             linked.truncate()
-        return
-    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f"{target.name}.")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        if before:
-            if sys.platform != "win32":
-                with contextlib.suppress(PermissionError):
-                    os.chown(draft, before.st_uid, before.st_gid)
-            shutil.copymode(target, draft)
-        put_in_place(draft, target)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    else:
+        rewrite_file(target, data)

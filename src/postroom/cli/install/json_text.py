@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_STRING_OR_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)")
-_STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|[\[{{]\s*,|(,)(?=\s*[\]}}])")
+from postroom.config.json_comments import strict_json, without_comments
+
 _SEPARATORS = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
@@ -21,17 +20,17 @@ class _Member(NamedTuple):
 
 def parse(text: str) -> Any:
     """Raises: ValueError, with a line and column."""
-    plain = _plain(text)
+    plain = strict_json(text)
     return json.loads(plain) if plain.strip() else {}
 
 
 def is_strict(text: str) -> bool:
-    return _plain(text) == text
+    return strict_json(text) == text
 
 
 def put(text: str, path: Sequence[str], value: Any, newline: str) -> str:
     """Set the value at `path`, whose parent exists. None removes it."""
-    plain = _plain(text)
+    plain = strict_json(text)
     if not plain.strip():
         gap = newline if text and not text.endswith("\n") else ""
         return put(f"{text}{gap}{{}}{newline}", path, value, newline)
@@ -98,19 +97,10 @@ def _skip(plain: str, position: int) -> int:
 
 
 def _comma_between(text: str, start: int, end: int) -> int | None:
-    offset = _STRING_OR_COMMENT.sub(_blanked, text[start:end]).find(",")
+    offset = without_comments(text[start:end]).find(",")
     return start + offset if offset >= 0 else None
 
 
 def _indent(text: str, position: int) -> str:
     line = text[text.rfind("\n", 0, position) + 1 : position]
     return line[: len(line) - len(line.lstrip(" \t"))]
-
-
-def _plain(text: str) -> str:
-    """Strict JSON in which everything is at the same offset."""
-    return _STRING_OR_LAST_COMMA.sub(_blanked, _STRING_OR_COMMENT.sub(_blanked, text))
-
-
-def _blanked(match: re.Match[str]) -> str:
-    return re.sub(r"[^\r\n]", " ", match[0]) if match[1] else match[0]

@@ -1,14 +1,10 @@
-"""JSON with comments and trailing commas."""
+"""Reading another server's JSON configuration."""
 
 import json
-import re
 from pathlib import Path
 
+from postroom.config.json_comments import strict_json
 from postroom.model.errors import ConfigError
-
-_STRING = r'("(?:[^"\\\n]|\\.)*")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|[^\S\n]|\u200b")
-_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
 
 
 def parse_jsonc(text: str, path: Path) -> dict[str, object]:
@@ -23,7 +19,7 @@ def parse_jsonc(text: str, path: Path) -> dict[str, object]:
         return table
 
     try:
-        bare = _TRAILING_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text))
+        bare = strict_json(text, with_any_spaces=True)
         document = json.loads(bare, object_pairs_hook=without_repeats)
         if isinstance(document, dict):
             return document
@@ -34,10 +30,3 @@ def parse_jsonc(text: str, path: Path) -> dict[str, object]:
         complaint = "a value is too long or too deeply nested"
     # Raised out here, since the parser's exception holds the whole file.
     raise ConfigError(f"{path}: invalid JSON: {complaint}.")
-
-
-def _blanked(match: re.Match[str]) -> str:
-    """Strings stay, and so do the positions that an error names."""
-    if match[0].startswith("/*") and not match[0].endswith("*/"):
-        return match[0]
-    return match[1] or re.sub(r"[^\n]", " ", match[0])
