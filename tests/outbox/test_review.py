@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from postroom.model.sending import Caution, Envelope, Parcel
 from postroom.outbox.items import Item, Outcome, State
-from postroom.outbox.review import review_of, visible
+from postroom.outbox.review import review_of
 from postroom.outbox.review_text import review_text
+from postroom.outbox.visible import visible
 from tests.support.mail import mail
 
 ADA = "ada@example.org"

@@ -18,9 +18,11 @@ from postroom.mime.headers import parse_headers
 from postroom.mime.invisible import strip_invisible
 from postroom.model.errors import ConfigError, InvalidArgument, PostroomError, Stale, describe
 from postroom.model.sending import Parcel
+from postroom.outbox.contents import contents_of
 from postroom.outbox.items import APPROVABLE, Item, State
-from postroom.outbox.review import contents_of, review_of, visible_line
+from postroom.outbox.review import review_of
 from postroom.outbox.review_text import review_text
+from postroom.outbox.visible import visible_line
 from postroom.tools.results import local_time
 
 _WAITING = (*APPROVABLE, State.APPROVED)

@@ -16,7 +16,9 @@ from postroom.mime.encoded_words import decode_words
 from postroom.mime.invisible import strip_invisible
 from postroom.model.message import Headers
 from postroom.model.sending import Caution, Parcel
-from postroom.outbox.review import contents_of, host_of, visible_line
+from postroom.outbox.contents import contents_of
+from postroom.outbox.review import host_of
+from postroom.outbox.visible import visible_line
 
 # Longer than a SHA-256 in hex, or the id in a link to a shared document.
 _BLOB_LENGTH = 80

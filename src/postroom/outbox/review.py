@@ -3,9 +3,8 @@
 import base64
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
-from email.parser import HeaderParser
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -16,24 +15,22 @@ from postroom.catalog.correspondents import (
     unicode_domain,
 )
 from postroom.mime.addresses import parse_addresses
-from postroom.mime.charsets import codec_for, decode
-from postroom.mime.encoded_words import ENCODED_WORD, decode_words, raw_value
-from postroom.mime.fields import all_fields
-from postroom.mime.invisible import strip_invisible
-from postroom.mime.params import parse_params
-from postroom.mime.parts import Part, Tree
+from postroom.mime.encoded_words import ENCODED_WORD, decode_words
 from postroom.model.message import Address, Attachment
 from postroom.model.sending import Caution, Parcel
+from postroom.outbox.contents import contents_of
 from postroom.outbox.items import Item, Outcome, State
 from postroom.outbox.record_parcels import altered_lines, change_of
+from postroom.outbox.visible import visible, visible_line
 
 _ADDRESS_HEADERS = ("from", "reply-to", "to", "cc")
-_STRUCTURAL = ("mime-version", "content-transfer-encoding")
-_PARAMETERISED = ("content-type", "content-disposition")
-_STRUCTURAL_PARAMETERS = ("boundary", "charset", "name", "filename")
-_ODD_BREAK = re.compile("[\r\x0b\x0c\x85\u2028\u2029]")
 _ENCODED_RUN = re.compile(rf"{ENCODED_WORD}(?:\s++{ENCODED_WORD})*")
 _MAY_SEND_TWICE = "It may already have been sent. Approving it may send it twice."
+# A header of one of these names must not pass for the line that we write.
+_OUR_LABELS = frozenset(
+    {"account", "attachment", "bcc", "note", "send", "status", "subject", "unsubscribe", "warning"}
+    | {"answer", "comment", "event"}
+)
 
 
 class ParcelReview(NamedTuple):
@@ -65,16 +62,6 @@ class Review(NamedTuple):
     note: str
 
 
-class Contents(NamedTuple):
-    """A mail's bytes, decoded, with invisible characters still in place."""
-
-    headers: list[tuple[str, str]]  # unfolded; encoded words are left as they are
-    extras: list[tuple[str, str]]  # headers of parts, and text that lies in no part
-    body: str
-    html: str
-    attachments: list[Attachment]
-
-
 def review_of(item: Item, account_name: Callable[[str], str]) -> Review:
     outcomes = [*item.outcomes, *[Outcome()] * len(item.parcels)]
     parcels = [
@@ -92,94 +79,6 @@ def review_of(item: Item, account_name: Callable[[str], str]) -> Review:
     when = None if item.send_at is None else datetime.fromtimestamp(item.send_at, UTC).astimezone()
     note = visible_line(item.note)
     return Review(item.id, item.state, tuple(parcels), when, tuple(cautions), note)
-
-
-def visible(text: str) -> str:
-    """With ⟨U+200B⟩ for each character that cannot be seen. Tabs and line ends stay, as do
-    the joiners that show in how a script or an emoji is drawn."""
-    text = _ODD_BREAK.sub(lambda found: _code_point(found[0]), text.replace("\r\n", "\n"))
-    kept, removed = strip_invisible(text)
-    if not removed:
-        return text
-    shown, position = [], 0
-    for character in text:
-        is_kept = kept.startswith(character, position)
-        shown.append(character if is_kept else _code_point(character))
-        position += is_kept
-    return "".join(shown)
-
-
-def visible_line(text: str) -> str:
-    return visible(text).replace("\n", _code_point("\n")).replace("\t", _code_point("\t"))
-
-
-def _code_point(character: str) -> str:
-    return f"⟨U+{ord(character):04X}⟩"
-
-
-def contents_of(raw: bytes) -> Contents:
-    tree = Tree(raw)
-    extras = [("Not read", warning) for warning in tree.warnings] + list(_extras(tree.root))
-    texts: dict[str, list[str]] = {"text/plain": [], "text/html": []}
-    attachments = []
-    for part in tree.root.leaves():
-        if part.type in texts and not part.name and part.disposition != "attachment":
-            texts[part.type].append(_text(part))
-        else:
-            attachments.append(part.attachment()._replace(name=_file_name(part)))
-        if part.type == "text/calendar":
-            from postroom.outbox.answers import described
-
-            extras[:0] = described(_text(part))
-    plain, html = map("\n".join, texts.values())
-    return Contents(_headers(tree.root), extras, plain, html, attachments)
-
-
-def _headers(part: Part) -> list[tuple[str, str]]:
-    return [
-        (name.decode(), raw_value(re.sub(rb"\r?\n|\r\Z", b"", value)))
-        for name, value in all_fields(part.block)
-        if not _is_structural(name.decode().lower(), value)
-    ]
-
-
-def _is_structural(name: str, value: bytes) -> bool:
-    if name in _PARAMETERISED:
-        return all(
-            key.partition("*")[0] in _STRUCTURAL_PARAMETERS for key in parse_params(value)[1]
-        )
-    return name in _STRUCTURAL and len(value.split()) <= 1
-
-
-def _extras(part: Part) -> Iterator[tuple[str, str]]:
-    if part.children and (boundary := part.params.get("boundary")):
-        delimiter = b"--" + boundary.encode("latin-1")
-        whole = part.data[part.start : part.end]
-        for outside in (whole.partition(delimiter)[0], whole.partition(b"\n%b--" % delimiter)[2]):
-            if outside.strip():
-                yield "Outside the parts", decode(outside.strip())
-    for child in part.children:
-        for name, value in _headers(child):
-            yield f"Part {child.number} {name}", decode_words(value)
-        yield from _extras(child)
-
-
-def _text(part: Part) -> str:
-    content = part.content()
-    try:
-        # `decode` mends what it reads, as by dropping a byte order mark.
-        return content.decode(codec_for(part.charset) or "utf-8")
-    except UnicodeError:
-        return decode(content, part.charset)
-
-
-def _file_name(part: Part) -> str:
-    """`Part.name` has lost its invisible characters."""
-    try:
-        name = HeaderParser().parsestr(raw_value(part.block[1:])).get_filename("")
-    except (TypeError, ValueError):  # malformed RFC 2231 parameters
-        return part.name
-    return decode_words(re.sub(r"\r?\n(?=[ \t])", "", name)) or part.name
 
 
 def _parcel_review(parcel: Parcel, account: str) -> ParcelReview:
@@ -290,10 +189,3 @@ def _status(outcome: Outcome) -> str:
     sentences = [said.get(outcome.state, "") if outcome.state else "", outcome.problem]
     sentences += [f"{each.recipient} was refused: {each.reply}" for each in outcome.refused]
     return visible_line(" ".join(filter(None, sentences)))
-
-
-# A header of one of these names must not pass for the line that we write.
-_OUR_LABELS = frozenset(
-    {"account", "attachment", "bcc", "note", "send", "status", "subject", "unsubscribe", "warning"}
-    | {"answer", "comment", "event"}
-)

@@ -10,8 +10,8 @@ from postroom.mime.addresses import parse_addresses
 from postroom.mime.encoded_words import decode_words
 from postroom.mime.invisible import strip_invisible
 from postroom.model.errors import InvalidArgument, PostroomError, Stale
+from postroom.outbox.contents import contents_of
 from postroom.outbox.items import Item, State
-from postroom.outbox.review import contents_of
 from postroom.web.layout import Notice, Site, page, show_notice
 from postroom.web.markup import Element, h
 

@@ -1,0 +1,92 @@
+"""All that an outgoing mail's bytes say, with nothing mended or left out."""
+
+import re
+from collections.abc import Iterator
+from email.parser import HeaderParser
+from typing import NamedTuple
+
+from postroom.mime.charsets import codec_for, decode
+from postroom.mime.encoded_words import decode_words, raw_value
+from postroom.mime.fields import all_fields
+from postroom.mime.params import parse_params
+from postroom.mime.parts import Part, Tree
+from postroom.model.message import Attachment
+
+_STRUCTURAL = ("mime-version", "content-transfer-encoding")
+_PARAMETERISED = ("content-type", "content-disposition")
+_STRUCTURAL_PARAMETERS = ("boundary", "charset", "name", "filename")
+
+
+class Contents(NamedTuple):
+    """A mail's bytes, decoded, with invisible characters still in place."""
+
+    headers: list[tuple[str, str]]  # unfolded; encoded words are left as they are
+    extras: list[tuple[str, str]]  # headers of parts, and text that lies in no part
+    body: str
+    html: str
+    attachments: list[Attachment]
+
+
+def contents_of(raw: bytes) -> Contents:
+    tree = Tree(raw)
+    extras = [("Not read", warning) for warning in tree.warnings] + list(_extras(tree.root))
+    texts: dict[str, list[str]] = {"text/plain": [], "text/html": []}
+    attachments = []
+    for part in tree.root.leaves():
+        if part.type in texts and not part.name and part.disposition != "attachment":
+            texts[part.type].append(_text(part))
+        else:
+            attachments.append(part.attachment()._replace(name=_file_name(part)))
+        if part.type == "text/calendar":
+            from postroom.outbox.answers import described
+
+            extras[:0] = described(_text(part))
+    plain, html = map("\n".join, texts.values())
+    return Contents(_headers(tree.root), extras, plain, html, attachments)
+
+
+def _headers(part: Part) -> list[tuple[str, str]]:
+    return [
+        (name.decode(), raw_value(re.sub(rb"\r?\n|\r\Z", b"", value)))
+        for name, value in all_fields(part.block)
+        if not _is_structural(name.decode().lower(), value)
+    ]
+
+
+def _is_structural(name: str, value: bytes) -> bool:
+    if name in _PARAMETERISED:
+        return all(
+            key.partition("*")[0] in _STRUCTURAL_PARAMETERS for key in parse_params(value)[1]
+        )
+    return name in _STRUCTURAL and len(value.split()) <= 1
+
+
+def _extras(part: Part) -> Iterator[tuple[str, str]]:
+    if part.children and (boundary := part.params.get("boundary")):
+        delimiter = b"--" + boundary.encode("latin-1")
+        whole = part.data[part.start : part.end]
+        for outside in (whole.partition(delimiter)[0], whole.partition(b"\n%b--" % delimiter)[2]):
+            if outside.strip():
+                yield "Outside the parts", decode(outside.strip())
+    for child in part.children:
+        for name, value in _headers(child):
+            yield f"Part {child.number} {name}", decode_words(value)
+        yield from _extras(child)
+
+
+def _text(part: Part) -> str:
+    content = part.content()
+    try:
+        # `decode` mends what it reads, as by dropping a byte order mark.
+        return content.decode(codec_for(part.charset) or "utf-8")
+    except UnicodeError:
+        return decode(content, part.charset)
+
+
+def _file_name(part: Part) -> str:
+    """`Part.name` has lost its invisible characters."""
+    try:
+        name = HeaderParser().parsestr(raw_value(part.block[1:])).get_filename("")
+    except (TypeError, ValueError):  # malformed RFC 2231 parameters
+        return part.name
+    return decode_words(re.sub(r"\r?\n(?=[ \t])", "", name)) or part.name
