@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import os
 
@@ -73,15 +74,15 @@ def test_only_a_settled_folder_is_skipped(tmp_path):
 def test_a_file_that_a_listing_missed_is_not_gone(tmp_path, monkeypatch):
     reader = maildir(tmp_path, "cur/a:2,")
     since, known = first_scan(reader)
-    real_listdir = os.listdir
+    real_scandir = os.scandir
 
-    def listdir_during_rename(path):
+    def scandir_during_rename(path):
         if path == tmp_path / "cur" and (path / "a:2,").exists():
             (path / "a:2,").rename(path / "a:2,S")
-            return []
-        return real_listdir(path)
+            return contextlib.nullcontext([])
+        return real_scandir(path)
 
-    monkeypatch.setattr(os, "listdir", listdir_during_rename)
+    monkeypatch.setattr(os, "scandir", scandir_during_rename)
     scan = reader.scan("INBOX", since, lambda: known)
     assert (scan.entries, scan.gone) == ([Entry("a", Flag.SEEN)], [])
 
@@ -97,7 +98,7 @@ def test_fetch_follows_renames_and_skips_what_has_gone(tmp_path):
 
 def test_one_read_needs_no_listing(tmp_path, monkeypatch):
     reader = maildir(tmp_path, "cur/a:2,FRS")
-    monkeypatch.setattr(os, "listdir", pytest.fail)
+    monkeypatch.setattr("postroom.sources.maildir.listing.Files.add_listing", pytest.fail)
     assert fetch(reader, "a")[0].raw == RAW
     assert fetch(reader, "a", extent=Extent.HEADERS)[0].raw == b"Subject: Hello\n\n"
 

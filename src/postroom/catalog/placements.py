@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from postroom.catalog.schema import Trait
+from postroom.model.entries import EntriesByLocator
 from postroom.model.mailbox import Entry
 from postroom.system.database import Transaction
 
@@ -15,17 +16,17 @@ def split_tags(tags: str) -> tuple[str, ...]:
     return tuple(tags.split("\n")) if tags else ()
 
 
-def entries(db: Transaction, home: int) -> dict[str, Entry]:
+def entries(db: Transaction, home: int) -> Mapping[str, Entry]:
     """What a folder holds, as its source would list it."""
     names = dict(db.rows("SELECT id, name FROM folders"))
-    found: dict[str, Entry] = {}
-    for locator, flags, tags, uid, folder in db.rows(
+    found = EntriesByLocator()
+    for locator, flags, tags, uid, folder in db.stream(
         "SELECT locator, flags, tags, uid, folder FROM placements WHERE home = ?", (home,)
     ):
         shown_in = () if folder == home else (names[folder],)
         if earlier := found.get(locator):
             shown_in = tuple(sorted((*(earlier.shown_in or [names[home]]), names[folder])))
-        found[locator] = Entry(locator, flags, split_tags(tags), shown_in, uid)
+        found.put(locator, flags, split_tags(tags), shown_in, uid)
     return found
 
 

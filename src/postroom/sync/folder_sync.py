@@ -1,11 +1,13 @@
 """Bringing one folder of the catalog in line with its source."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 
 from postroom.catalog import folders, messages, placements
 from postroom.catalog.catalog import require_generation
 from postroom.catalog.folders import Progress, StoredFolder
+from postroom.model.entries import packed
 from postroom.model.errors import Stale
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.reading import Checkpoint
@@ -26,7 +28,7 @@ class FolderSync:
     ) -> None:
         self._generation = generation
         self.stored = stored
-        self.new: list[Entry] = []
+        self.new: Sequence[Entry] = ()
         self.epoch = stored.progress.checkpoint.epoch
         self._target = target
         self._layout = layout
@@ -41,7 +43,7 @@ class FolderSync:
         before = stored.progress.checkpoint
 
         @cache
-        def known() -> dict[str, Entry]:
+        def known() -> Mapping[str, Entry]:
             with catalog.reading() as db:
                 return placements.entries(db, stored.id)
 
@@ -57,7 +59,8 @@ class FolderSync:
         if scan.with_text and not (renumbered or catalog.headers_only):
             with catalog.reading() as db:
                 textless = set(placements.textless_locators(db, stored.id))
-            self.new += [entry for entry in scan.with_text if entry.locator in textless]
+            completed = (entry for entry in scan.with_text if entry.locator in textless)
+            self.new = packed(chain(self.new, completed))
         resume_at = Checkpoint(self.epoch, "" if renumbered else before.cursor)
         checkpoint = resume_at if self.new else scan.checkpoint
         self._progress = Progress(checkpoint, len(self.new), gap=scan.gap)
@@ -75,18 +78,22 @@ class FolderSync:
             folders.set_progress(db, stored.id, self._progress)
 
     def _compare(
-        self, entries: Sequence[Entry], known: dict[str, Entry]
+        self, entries: Sequence[Entry], known: Mapping[str, Entry]
     ) -> tuple[list[Entry], list[str]]:
         changed, gone = [], []
-        for listed in entries:
-            entry = self._layout.shown(self.stored.name, listed)
-            if listed.locator not in known:
-                if entry:
-                    self.new.append(entry)
-            elif entry is None:
-                gone.append(listed.locator)
-            elif entry != known[listed.locator]:
-                changed.append(entry)
+
+        def unknown() -> Iterator[Entry]:
+            for listed in entries:
+                entry = self._layout.shown(self.stored.name, listed)
+                if listed.locator not in known:
+                    if entry:
+                        yield entry
+                elif entry is None:
+                    gone.append(listed.locator)
+                elif entry != known[listed.locator]:
+                    changed.append(entry)
+
+        self.new = packed(unknown())
         return changed, gone
 
     def commit(self, entries: Sequence[Entry], harvest: Harvest) -> None:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from postroom.model.entries import packed
 from postroom.model.mailbox import Entry
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
-from postroom.sources.local.files import fetch_file, stamp_of, storable
+from postroom.sources.local.files import fetch_file, stamp_of
 from postroom.sources.local.reader import Known
 from postroom.sources.maildir import names
+from postroom.sources.maildir.listing import Files, Form, LastSeen, is_plain
 
 EPOCH = "maildir"
 _MOST_LISTINGS = 5
@@ -24,7 +26,7 @@ class Maildir:
     def __init__(self, path: Path, delimiters: str = names.DELIMITERS) -> None:
         self.path = path
         self._delimiters = delimiters
-        self._files: dict[str, str] = {}  # locator -> "cur/name", as last listed
+        self._last_seen = LastSeen(Files())
 
     def epoch(self) -> str:
         return EPOCH
@@ -51,20 +53,26 @@ class Maildir:
         before = known()
         files = self.list_expecting(before)
         keywords = names.read_keywords(self.path)
-        meaning = cache(lambda letters: names.flags_and_tags(letters, keywords))
         uids = find_uids(files)
-        entries = []
-        for locator in sorted(files, key=names.delivery_order, reverse=True):
-            flags, tags = meaning(names.split_name(files[locator], self._delimiters)[1])
-            entry = Entry(locator, flags, tags, (), uids.get(locator))
-            if since.epoch != checkpoint.epoch or before.get(locator) != entry:
-                entries.append(entry)
-        return Scan(checkpoint, entries, [locator for locator in before if locator not in files])
+
+        @cache
+        def marks(form: Form) -> tuple[int, tuple[str, ...]]:
+            letters = names.split_name(form[1] or form[0], self._delimiters)[1]
+            return names.flags_and_tags(letters, keywords)
+
+        def entry(locator: str) -> Entry:
+            return Entry(locator, *marks(files.forms[locator]), (), uids.get(locator))
+
+        same = before if since.epoch == checkpoint.epoch else {}
+        differing = [at for at in files if at not in same or same[at] != entry(at)]
+        names.sort_newest_first(differing)
+        gone = [locator for locator in before if locator not in files.forms]
+        return Scan(checkpoint, packed(map(entry, differing)), gone)
 
     def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
         moved = []
         for locator in locators:
-            name = self._files.get(locator)
+            name = self._last_seen.path(locator)
             fetched = self._read(name, locator, extent) if name else None
             if not fetched and len(locators) <= _MOST_GUESSED and (name := self._guess(locator)):
                 fetched = self._read(name, locator, extent)
@@ -87,38 +95,21 @@ class Maildir:
         return fetch_file(f"{self.path}{os.sep}{name}", locator, extent)
 
     def _guess(self, locator: str) -> str | None:
-        if os.path.basename(locator) != locator or not locator.strip("."):
+        if not is_plain(locator):
             return None
         likely = names.likely_names(locator, self._delimiters)
         return next((name for name in likely if os.path.exists(f"{self.path}/{name}")), None)
 
-    def list_expecting(self, expected: Collection[str]) -> dict[str, str]:
+    def list_expecting(self, expected: Collection[str]) -> Files:
         """A listing can miss a file that is renamed meanwhile, so absence needs confirming."""
-        files = self._list()
+        files = Files()
+        files.add_listing(self.path, self._delimiters)
         for _ in range(_MOST_LISTINGS - 1):
             if all(locator in files for locator in expected):
                 break
             stamp = stamp_of(self.watched())
-            files |= self._list()
+            files.add_listing(self.path, self._delimiters)
             if stamp_of(self.watched()).text == stamp.text:
                 break
-        self._files = files
-        return files
-
-    def _list(self) -> dict[str, str]:
-        files = {}
-        missing = []
-        # Mail moves from new to cur, so this order cannot lose it on the way.
-        for part in ("new", "cur"):
-            try:
-                listed = os.listdir(self.path / part)
-            except FileNotFoundError as error:
-                missing.append(error)
-                continue
-            for name in listed:
-                if not name.startswith("."):
-                    unique = names.split_name(name, self._delimiters)[0]
-                    files[storable(unique)] = f"{part}/{name}"
-        if len(missing) == 2:
-            raise missing[-1]
+        self._last_seen = LastSeen(files)
         return files

@@ -88,6 +88,7 @@ def flags_and_tags(letters: str, keywords: Mapping[str, str]) -> tuple[int, tupl
     return flags, tuple(sorted(tags))
 
 
-def delivery_order(unique: str) -> tuple[int, str]:
+def sort_newest_first(uniques: list[str]) -> None:
     """Names start with a Unix time, which has had ten digits only since 2001."""
-    return unique.find("."), unique
+    uniques.sort(reverse=True)  # twice, since a pair for each name takes much memory
+    uniques.sort(key=lambda unique: unique.find("."), reverse=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from postroom.mime.limits import MAX_MESSAGE_BYTES
+from postroom.model.entries import packed
 from postroom.model.errors import LimitExceeded
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.message import Extent
@@ -71,11 +72,13 @@ class Mbox:
             entries, cursor = _read_entries(window, start, last if start else _Cursor())
         self._needs_rescan = False
         cursor = cursor._replace(stamp=stamp.text if stamp.is_settled else "", inode=inode)
-        present = {entry.locator for entry in entries}
+        gone = dict.fromkeys(at for at in before if not start or _place(at)[0] >= start)
+        for entry in entries if gone else ():
+            gone.pop(entry.locator, None)
         return Scan(
             Checkpoint(EPOCH, json.dumps(cursor)),
-            [entry for entry in reversed(entries) if unchanged.get(entry.locator) != entry],
-            [at for at in before if at not in present and _place(at)[0] >= start],
+            packed(entry for entry in reversed(entries) if unchanged.get(entry.locator) != entry),
+            list(gone),
             _as_folders(cursor.labels),
         )
 
@@ -106,22 +109,26 @@ def holds_one_message(path: Path) -> bool:
         return len(list(itertools.islice(split(window), 2))) == 1
 
 
-def _read_entries(window: Window, start: int, earlier: _Cursor) -> tuple[list[Entry], _Cursor]:
-    entries = []
+def _read_entries(window: Window, start: int, earlier: _Cursor) -> tuple[Sequence[Entry], _Cursor]:
     labels = set(earlier.labels)
     is_edited_in_place = earlier.is_edited_in_place
     first = resume = ""
-    is_cut_short = False
-    for span in split(window, start):
-        locator = _locator(span.offset, span.length, span.head)
-        first = first or locator
-        if not is_cut_short:
-            resume, is_cut_short = locator, span.is_cut_short
-        status = read_status(span.headers)
-        is_edited_in_place |= status.is_edited_in_place
-        if not status.is_folder_data:
-            labels.update(status.labels)
-            entries.append(Entry(locator, status.flags, status.tags, status.labels))
+
+    def read() -> Iterator[Entry]:
+        nonlocal first, resume, is_edited_in_place
+        is_cut_short = False
+        for span in split(window, start):
+            locator = _locator(span.offset, span.length, span.head)
+            first = first or locator
+            if not is_cut_short:
+                resume, is_cut_short = locator, span.is_cut_short
+            status = read_status(span.headers)
+            is_edited_in_place |= status.is_edited_in_place
+            if not status.is_folder_data:
+                labels.update(status.labels)
+                yield Entry(locator, status.flags, status.tags, status.labels)
+
+    entries = packed(read())
     witnesses = [earlier.witnesses[0] if earlier.witnesses else first, resume] if first else []
     return entries, _Cursor("", 0, window.size, witnesses, is_edited_in_place, sorted(labels))
 

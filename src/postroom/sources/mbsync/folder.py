@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from postroom.model.entries import packed
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
 from postroom.sources.local.files import stamp_of
@@ -81,7 +82,7 @@ class MirroredFolder:
         )
         # mbsync names files by when it ran; the server's order says more about their age.
         entries = sorted(scan.entries, key=lambda entry: -(entry.uid or 2**32))
-        return scan._replace(entries=entries, gap=gap)
+        return scan._replace(entries=packed(entries), gap=gap)
 
     def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
         return self._maildir.fetch(locators, extent)
