@@ -16,7 +16,7 @@ from postroom.sync.worker import send
 # One process writes the catalog, and it cannot keep up with more.
 _MOST_WORKERS = 3
 # The writer leaves part of its core idle. A parser there repays its start only in a long sync.
-_WORTH_SHARING = 20_000
+_WORTH_SHARING = 4000
 _PIPE_BYTES = 1 << 20
 
 

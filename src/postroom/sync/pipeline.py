@@ -19,6 +19,7 @@ _WORTH_PROCESSES = 1000
 # Each commit adds a segment to the word index, which must be sorted and later merged.
 _COMMIT_CHARACTERS = 4_000_000
 _COMMIT_SECONDS = 2.0
+_LAST_COMMIT = 600  # messages
 # Batches that the parsers get through during such a commit.
 _LOCAL_LEAD = 4
 _OBJECTS_PER_COLLECTION = 50_000
@@ -39,12 +40,13 @@ def harvests(
 
     message_count = sum(len(entries) for _, entries in batches)
     workers = worker_count(message_count)
+    if message_count >= _WORTH_PROCESSES:
+        prepare_for_bulk_work()
     if not workers or message_count < _WORTH_PROCESSES:
         yield from (partial(fetch, *batch) for batch in batches)
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    prepare_for_bulk_work()
     parsers.use_processes(workers)
     # One more than there are parsers, so that the next mail is at hand when one is free.
     # A server allows us three connections, and one stays free for reads.
@@ -74,16 +76,21 @@ class Backlog:
         self._entries: list[Entry] = []
         self._harvest = Harvest()
         self._characters = 0
+        self._to_come = len(sync.new)
         self._due = 0.0  # the first batch waits for no other
 
     def add(self, entries: Sequence[Entry], harvest: Harvest) -> None:
         self._entries += entries
+        self._to_come -= len(entries)
         self._harvest.records.update(harvest.records)
         self._harvest.errors.update(harvest.errors)
         self._characters += sum([len(record.words[0]) for record in harvest.records.values()])
 
     def is_due(self) -> bool:
-        return self._characters >= _COMMIT_CHARACTERS or time.monotonic() >= self._due
+        # Nothing overlaps the last commit, so it should be small.
+        is_near_the_end = self._to_come < min(len(self._entries), _LAST_COMMIT)
+        is_full = self._characters >= _COMMIT_CHARACTERS
+        return is_full or is_near_the_end or time.monotonic() >= self._due
 
     def flush(self) -> None:
         entries, harvest = self._entries, self._harvest

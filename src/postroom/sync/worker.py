@@ -1,6 +1,7 @@
 """A parsing process. It ends when its input does, so it never outlives its parent."""
 
 import gc
+import os
 import pickle
 import signal
 import sys
@@ -10,6 +11,9 @@ from typing import IO
 from postroom.catalog.records import make_records
 from postroom.model.reading import Fetched
 from postroom.sync.memory import prepare_for_bulk_work
+
+# On a shared core, reads and the one writer go first: all else waits for them.
+_NICENESS = 3
 
 
 def send(pipe: IO[bytes], value: Sequence[object]) -> None:
@@ -22,6 +26,8 @@ def send(pipe: IO[bytes], value: Sequence[object]) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.nice(_NICENESS)
     # Parsing makes many short-lived objects and few cycles.
     gc.freeze()
     gc.set_threshold(200_000)
