@@ -72,7 +72,7 @@ def test_it_is_shown_reviewed_and_only_then_recorded(store, smtp):
             "end": "2040-03-05T05:00:00-05:00",
             "recurrence": "FREQ=WEEKLY",
             "organizer": f'"Okafor, Grace" <{GRACE}>',
-            "attendees": 2,
+            "attendee_count": 2,
             "my_answer": "needs-action",
         }
         tools.undo(operation=answer(tools, "a")["operation"])

@@ -224,7 +224,7 @@ def test_the_command_shows_invitations_and_the_outbox(maildir, tmp_path):
         staged = tools.send_mail(reply="<lease@x>", body="Yes.")
         result = tools.get_briefing()
 
-    assert [item["id"] for item in result["outbox"]] == [staged["operation"]]
+    assert [item["operation"] for item in result["outbox"]] == [staged["operation"]]
     assert "new" not in result
     shown = postroom("briefing").stdout
     for text in ("reply in the outbox", "Budget für 2040", "Fair", "Rent", "awaiting review"):

@@ -103,7 +103,7 @@ def _gather(call: Call, account: str | None, since: int) -> tuple[_Sections, lis
         gaps = asked.gaps + everyone.gaps
     outbox = [
         {
-            "id": item.id,
+            "operation": item.id,
             "status": item.state.value,
             "summary": clipped(item.summary, 120),
             "send_at": local_time(item.send_at),

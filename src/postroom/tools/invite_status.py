@@ -155,7 +155,7 @@ def _show(mailed: Mailed, standing: Standing, bearing: Bearing, own: Collection[
         "kind": kind,
         **_only(event, _OF_THE_EVENT),
         "location": clipped(event["location"], 200),
-        "attendees": None if is_answer else len(entry.attendees) or None,
+        "attendee_count": None if is_answer else len(entry.attendees) or None,
         "answers": [_only(a, ("address", "answer")) for a in event["attendees"][:5] if is_answer],
         "comment": _plain(entry.component.text("COMMENT")),
         "my_answer": (_plain(standing.answer) or "needs-action") if asks else None,
