@@ -11,7 +11,10 @@ from pathlib import Path
 import postroom
 
 _PLAIN = "import sys; from postroom.cli.main import main; sys.exit(main())"
-_PRELOADED = "app catalog changes cli config outbox sources/imap sources/maildir sync tools"
+_PRELOADED = (
+    "app catalog changes cli compose config mime mime/quotes outbox query sources/imap"
+    " sources/maildir sources/smtp state sync tools"
+)
 
 
 class Forked:
@@ -20,6 +23,7 @@ class Forked:
     def __init__(self, *arguments, script=_PLAIN):
         self._process = _context().Process(target=_run, args=(script, arguments, dict(os.environ)))
         self._process.start()
+        self.pid = self._process.pid
         self._status_lock = threading.Lock()
 
     def kill(self):

@@ -130,15 +130,3 @@ def test_several_syncs_at_once_take_turns_at_mbsync(dovecot, tmp_path):
         results = list(pool.map(lambda _: tools.sync_mail(), range(3)))
         assert [result.get("failed") for result in results] == [None] * 3
         assert tools.subjects() == ["Lease"]
-
-
-def test_a_damaged_catalog_says_how_to_mend_it(maildir):
-    maildir.deliver("INBOX", mail("Lease"))
-    write_config(maildir.config)
-    postroom("sync")
-    [catalog] = Path(os.environ["POSTROOM_HOME"]).rglob("catalog-*.sqlite")
-    catalog.write_bytes(b"junk" * 5000)
-    refusal = postroom("search").stderr
-    assert catalog.name in refusal and "delete it" in refusal
-    catalog.unlink()
-    assert "Lease" in postroom("search").stdout

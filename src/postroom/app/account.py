@@ -33,11 +33,6 @@ from postroom.sync.scheduler import Scheduler
 from postroom.sync.target import Target
 from postroom.system.database import Database
 
-_REBUILD_HINT = (
-    "That file is only a cache. If it is damaged, the owner can stop postroom and delete it;"
-    " the next sync rebuilds it."
-)
-
 
 class Account:
     def __init__(
@@ -61,10 +56,19 @@ class Account:
         self.uploads = uploads_of(state, source.key)
         self.scheduler = Scheduler(self.target)
         self._mirrored = (0.0, 0.0)  # when its last good run began and ended
-        # The last arrival that sync_mail has told of, or that came before this process.
         self.reported_arrival = 0
         with contextlib.suppress(StorageError), self.catalog.reading() as db:
             self.reported_arrival = get_status(db, "arrivals") or 0
+
+    @property
+    def reported_arrival(self) -> int:
+        """The last that sync_mail has told of, or that came before this process."""
+        file, arrival = self._reported
+        return arrival if file == self.catalog.database.file_id() else 0  # a new one counts anew
+
+    @reported_arrival.setter
+    def reported_arrival(self, arrival: int) -> None:
+        self._reported = self.catalog.database.file_id(), arrival
 
     @property
     def addresses(self) -> list[str]:
@@ -100,11 +104,8 @@ class Account:
     @contextlib.contextmanager
     def view(self) -> Iterator[View]:
         """The only way from a tool to the catalog."""
-        try:
-            with self.catalog.reading() as db:
-                yield View(db, self.settings.hidden_folders)
-        except StorageError as fault:
-            raise StorageError(fault.message, hint=fault.hint or _REBUILD_HINT) from fault
+        with self.catalog.reading() as db:
+            yield View(db, self.settings.hidden_folders)
 
     def refresh_mirror(self, give_up: Callable[[], bool]) -> None:
         """Waits its turn behind other processes, since mbsync refuses to run twice at once."""

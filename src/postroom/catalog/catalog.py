@@ -2,17 +2,23 @@
 
 import contextlib
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
+from postroom.catalog.compression import Garbled
 from postroom.catalog.downloads import Downloads
 from postroom.catalog.schema import SCHEMA, VERSION
 from postroom.model.folder_names import comparable
-from postroom.system.database import Database, Transaction
+from postroom.system.cache_database import CacheDatabase
+from postroom.system.database import Transaction
 from postroom.system.locks import FileLock
 
-_CATALOG_FILE = re.compile(r"catalog-(\d+)(-headers|-bodies)?\.sqlite(-wal|-shm)?")
+_CATALOG_FILE = re.compile(r"catalog-(\d+)(-headers|-bodies)?\.sqlite(-wal|-shm|\.\w+)?")
+# So that a sync which began on a file since replaced is overtaken, and starts over.
+_FIRST_GENERATION = "INSERT INTO status VALUES('generation', abs(random() >> 2));"
 
 
 class Catalog:
@@ -31,7 +37,9 @@ class Catalog:
         self.with_attachments = with_attachments and not headers_only
         self._variant = "-headers" if headers_only else "" if with_attachments else "-bodies"
         name = f"catalog-{VERSION}{self._variant}.sqlite"
-        self.database = Database(self.folder / name, [SCHEMA], functions={"has_tag": _has_tag})
+        self.database = CacheDatabase(
+            self.folder / name, [SCHEMA + _FIRST_GENERATION], functions=_FUNCTIONS
+        )
         self.reading = self.database.reading
         self.writing = self.database.writing
         self.downloads = Downloads(self.folder / "downloads.sqlite")
@@ -49,6 +57,15 @@ class Catalog:
             if outdated:
                 with contextlib.suppress(OSError):
                     path.unlink()
+
+    def set_aside_if_holding(self, garbled: Garbled) -> None:
+        """Raises: SetAside."""
+        file = self.database.file_id()
+        sql = "SELECT 1 FROM summaries WHERE text IS ?1 UNION SELECT 1 FROM files WHERE text IS ?1"
+        with self.reading() as db:
+            is_here = db.value(sql, (garbled.packed,))
+        if is_here:
+            raise self.database.set_aside(file, str(garbled))
 
     def close(self) -> None:
         self.database.close()
@@ -68,7 +85,7 @@ class Overtaken(Exception):
 
 
 def generation(db: Transaction) -> int:
-    """Counts our own changes."""
+    """Rises with our own changes."""
     return int(get_status(db, "generation") or 0)
 
 
@@ -79,3 +96,14 @@ def require_generation(db: Transaction, expected: int) -> None:
 
 def _has_tag(tags: str, tag: str) -> bool:
     return comparable(tag) in comparable(tags).split("\n")
+
+
+@lru_cache(maxsize=1024)
+def _subject_order(subject: str) -> str:
+    from postroom.mime.subjects import base_subject
+    from postroom.query.words import folded
+
+    return folded(base_subject(subject))
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {"has_tag": _has_tag, "subject_order": _subject_order}

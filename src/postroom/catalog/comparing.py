@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from postroom.catalog.compression import unpack
+from postroom.catalog.compression import unpack_text
 from postroom.catalog.schema import Trait
 from postroom.catalog.selection import Selection
 from postroom.catalog.view import View
@@ -115,7 +115,7 @@ def _verdicts(
                 yield term, row.seq, None
                 continue
             else:
-                holds = _holds(term, (unpack(row.packed_text).decode(),))
+                holds = _holds(term, (unpack_text(row.packed_text),))
             if holds:
                 yield term, row.seq, True
     if asking:

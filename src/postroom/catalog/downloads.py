@@ -1,18 +1,20 @@
 """Mail as it was fetched from a server.
 
 It lies apart from the catalog and outlives a change of its schema, because providers
-ration downloads.
+ration downloads. A damaged file counts as empty: what it held is fetched again when needed.
 """
 
+import contextlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from postroom.catalog.compression import Packer, unpack
+from postroom.catalog.compression import Garbled, Packer, unpack
+from postroom.model.errors import SetAside
 from postroom.model.message import Extent
 from postroom.model.reading import Fetched
-from postroom.system.database import Database
+from postroom.system.cache_database import CacheDatabase
 
 _MIGRATIONS = [
     """
@@ -46,16 +48,16 @@ class Download(NamedTuple):
 
 class Downloads:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, _MIGRATIONS)
+        self._database = CacheDatabase(path, _MIGRATIONS)
 
     def is_empty(self) -> bool:
         return not self._rows("SELECT 1 FROM downloads LIMIT 1")
 
     def keep(self, copies: Iterable[tuple[Key, Fetched]]) -> None:
-        packer = Packer()
+        packer = Packer(checked=True)
         rows = [(*key, copy.size, int(copy.extent), packer.pack(copy.raw)) for key, copy in copies]
         if rows:
-            with self._database.writing() as db:
+            with contextlib.suppress(SetAside), self._database.writing() as db:
                 db.run_many("INSERT OR IGNORE INTO downloads VALUES(?, ?, ?, ?, ?)", rows)
 
     def get(self, key: Key) -> Download | None:
@@ -66,20 +68,21 @@ class Downloads:
         return self._only("identity = ? AND size = ?", (identity, size))
 
     def keep_file_texts(self, key: Key, texts: Sequence[Sequence[str]]) -> None:
-        packed = Packer().pack(json.dumps(texts).encode())
-        with self._database.writing() as db:
+        packed = Packer(checked=True).pack(json.dumps(texts).encode())
+        with contextlib.suppress(SetAside), self._database.writing() as db:
             db.run("INSERT OR REPLACE INTO file_texts VALUES(?, ?, ?)", (*key, packed))
 
     def file_texts(self, key: Key) -> list[list[str]] | None:
         rows = self._rows("SELECT texts FROM file_texts WHERE identity = ? AND digest = ?", key)
-        return json.loads(unpack(rows[0][0])) if rows else None
+        texts = self._unpacked(rows[0][0]) if rows else None
+        return json.loads(texts) if texts else None
 
     def keys(self) -> set[Key]:
         return set(self._rows("SELECT identity, digest FROM downloads"))
 
     def forget(self, keys: Sequence[Key]) -> None:
         if keys and self._database.path.exists():
-            with self._database.writing() as db:
+            with contextlib.suppress(SetAside), self._database.writing() as db:
                 for table in ("downloads", "file_texts"):
                     db.run_many(f"DELETE FROM {table} WHERE identity = ? AND digest = ?", keys)
 
@@ -88,10 +91,19 @@ class Downloads:
 
     def _only(self, condition: str, bindings: Sequence[int]) -> Download | None:
         rows = self._rows(f"SELECT raw, extent FROM downloads WHERE {condition}", bindings)
-        return Download(unpack(rows[0][0]), Extent(rows[0][1])) if len(rows) == 1 else None
+        raw = self._unpacked(rows[0][0]) if len(rows) == 1 else None
+        return None if raw is None else Download(raw, Extent(rows[0][1]))
+
+    def _unpacked(self, packed: bytes) -> bytes | None:
+        try:
+            return unpack(packed)
+        except Garbled as fault:
+            self._database.set_aside(self._database.file_id(), str(fault))
+            return None
 
     def _rows(self, sql: str, bindings: Sequence[int] = ()) -> list[tuple[Any, Any]]:
         if not self._database.path.exists():
             return []
-        with self._database.reading() as db:
+        with contextlib.suppress(SetAside), self._database.reading() as db:
             return db.rows(sql, bindings)
+        return []

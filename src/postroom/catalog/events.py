@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 
 from postroom.agenda.clocks import EARLIEST, LATEST
 from postroom.agenda.series import Series
-from postroom.catalog.compression import Packer, unpack
-from postroom.model.errors import PostroomError, StorageError, describe
+from postroom.catalog.compression import Garbled, Packer, unpack_text
+from postroom.model.errors import PostroomError, SetAside, describe
 from postroom.model.ids import format_id, record_number
 from postroom.model.records import Listing, Record, Store
 from postroom.query.words import folded
-from postroom.system.database import Database
+from postroom.system.cache_database import CacheDatabase
 
 _FILE = "events-1-{}.sqlite"  # a new version of the schema, or of `bounds`, starts empty
 _SCHEMA = """
@@ -45,7 +45,7 @@ class EventIndex:
     def __init__(self, cache_dir: Path, store: Store) -> None:
         self._store = store
         name = _FILE.format(hashlib.sha256(store.key.encode(errors="replace")).hexdigest()[:16])
-        self._database = Database(cache_dir / "calendars" / name, [_SCHEMA])
+        self._database = CacheDatabase(cache_dir / "calendars" / name, [_SCHEMA])
 
     def __enter__(self) -> Self:
         return self
@@ -57,10 +57,7 @@ class EventIndex:
         """Follow the store. Gives clauses on what the index then lacks."""
         try:
             return self._update()
-        except StorageError:
-            self._database.close()
-            for suffix in ("", "-wal", "-shm"):
-                Path(f"{self._database.path}{suffix}").unlink(missing_ok=True)
+        except SetAside:
             return self._update()
 
     def near(self, start: int, end: int, is_task: bool, words: Sequence[str]) -> list[Indexed]:
@@ -75,7 +72,10 @@ class EventIndex:
     def _select(self, condition: str, bindings: Sequence[object]) -> list[Indexed]:
         with self._database.reading() as db:
             rows = db.rows(f"SELECT id, key, text FROM records WHERE {condition}", bindings)
-        return [Indexed(id_, key, _series(text)) for id_, key, text in rows]
+        try:
+            return [Indexed(id_, key, _series(text)) for id_, key, text in rows]
+        except Garbled as fault:
+            raise self._database.set_aside(self._database.file_id(), str(fault)) from None
 
     def _update(self) -> list[str]:
         with self._database.reading() as db:
@@ -131,4 +131,4 @@ def _facts(record: Record) -> tuple[bool, int, int, str | None, str]:
 
 @lru_cache(maxsize=4096)
 def _series(packed: bytes) -> Series:
-    return Series(unpack(packed).decode())
+    return Series(unpack_text(packed))

@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from postroom.catalog.compression import Packer, unpack
+from postroom.catalog.compression import Packer, unpack_text
 from postroom.catalog.matching import expression
 from postroom.catalog.schema import FILE_SHIFT
 from postroom.model.query import Text
@@ -121,5 +121,5 @@ def text_of(db: Transaction, seq: int, part: str) -> FileText | None:
         "SELECT name, text, problem FROM files WHERE number >= ? AND number < ? AND part = ?",
         (seq << FILE_SHIFT, seq + 1 << FILE_SHIFT, part),
     ):
-        return FileText(part, name, unpack(text).decode(), problem)
+        return FileText(part, name, unpack_text(text), problem)
     return None

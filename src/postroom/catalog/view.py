@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 from postroom.catalog import folders
 from postroom.catalog.catalog import get_status
-from postroom.catalog.compression import unpack
+from postroom.catalog.compression import unpack_text
 from postroom.catalog.downloads import Key
 from postroom.catalog.folders import StoredFolder
 from postroom.catalog.placements import split_tags
@@ -17,12 +17,7 @@ from postroom.catalog.selection import Selection
 from postroom.model.ids import format_id
 from postroom.model.mailbox import Flag
 from postroom.model.message import Address, Attachment
-from postroom.model.query import Text
-from postroom.query.tree import terms
 from postroom.system.database import Transaction
-
-# In the order of the columns of `words`.
-_RANK = ", bm25(words, 1, 8, 4, 1, 1, 1, 1, 4, 0, 0.5)"
 
 
 class Placement(NamedTuple):
@@ -52,7 +47,7 @@ class Summary(NamedTuple):
 
     @property
     def text(self) -> str:
-        return unpack(self.packed_text).decode()
+        return unpack_text(self.packed_text)
 
     @property
     def kept(self) -> list[Placement]:
@@ -61,10 +56,10 @@ class Summary(NamedTuple):
 
     @property
     def unread(self) -> bool:
-        return any(not placement.flags & Flag.SEEN for placement in self.kept)
+        return any(not placement.flags & int(Flag.SEEN) for placement in self.kept)
 
     def has_flag(self, flag: Flag) -> bool:
-        return any(placement.flags & flag for placement in self.kept)
+        return any(placement.flags & int(flag) for placement in self.kept)
 
 
 class View:
@@ -84,36 +79,6 @@ class View:
     def oldest(self, selection: Selection, limit: int, least: int | None = None) -> list[int]:
         sql = f"{selection.sql(low=least)} ORDER BY 1 LIMIT {limit}"
         return self.db.column(sql, selection.bindings)
-
-    def scores(self, selection: Selection, limit: int) -> dict[int, float]:
-        """How well each of the newest hits matches; lower is better."""
-        if not selection.match:
-            return {}
-        sql = f"{selection.sql(columns=_RANK)} ORDER BY 1 DESC LIMIT {limit}"
-        return dict(self.db.rows(sql, selection.bindings))
-
-    def threads_of_hits(self, selection: Selection) -> list[tuple[int, int]]:
-        sql = f"SELECT seq, thread FROM ({selection.sql()}) CROSS JOIN messages USING(seq)"
-        return self.db.rows(sql, selection.bindings)
-
-    def column_of_hits(
-        self, selection: Selection, column: Literal["size", "sender", "subject"]
-    ) -> list[tuple[int, Any]]:
-        table = "summaries" if column == "subject" else "messages"
-        sql = f"SELECT seq, {column} FROM ({selection.sql()}) CROSS JOIN {table} USING(seq)"
-        return self.db.rows(sql, selection.bindings)
-
-    def attachments_of_hits(self, selection: Selection) -> list[tuple[int, tuple[Attachment, ...]]]:
-        """Mail that has only logos or signatures counts if the query's words may name them."""
-        has_words = any(isinstance(term, Text) for term, _ in terms(selection.query))
-        # This spares reading the summary, which is wide, of every hit.
-        wanted = "1" if has_words else f"traits & {Trait.ATTACHMENT.value}"
-        rows = self.db.rows(
-            f"SELECT seq, attachments FROM ({selection.sql()}) CROSS JOIN messages USING(seq)"
-            f" CROSS JOIN summaries USING(seq) WHERE {wanted} AND attachments != ''",
-            selection.bindings,
-        )
-        return [(seq, _attachments(attachments)) for seq, attachments in rows]
 
     def arrived_after(self, selection: Selection, arrival: int) -> list[int]:
         """Newest first. The selection must have no text terms."""
@@ -231,7 +196,7 @@ class View:
                 Address(row[8], row[9]),
                 row[10],
                 row[11],
-                _attachments(row[12]),
+                stored_attachments(row[12]),
                 row[13],
                 placed[row[0]],
             )
@@ -261,5 +226,5 @@ class View:
         return self.db.column(sql, bindings)
 
 
-def _attachments(stored: str) -> tuple[Attachment, ...]:
+def stored_attachments(stored: str) -> tuple[Attachment, ...]:
     return tuple(Attachment(*fields) for fields in json.loads(stored)) if stored else ()

@@ -75,6 +75,14 @@ class StorageError(ConfigError):
     """One of our own files cannot be read or written."""
 
 
+class Damaged(StorageError):
+    """One of our own files does not hold what was written to it."""
+
+
+class SetAside(StorageError):
+    """A damaged cache file has made way for an empty one, so trying again is worthwhile."""
+
+
 class Unreachable(PostroomError):
     """The whole source is out of reach, so trying its next folder is pointless."""
 

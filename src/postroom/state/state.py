@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from postroom.state.database import StateDatabase
 from postroom.system.database import Database
 
 _MIGRATIONS = [
@@ -144,4 +145,4 @@ _MIGRATIONS = [
 
 
 def open_state(state_dir: Path) -> Database:
-    return Database(state_dir / "state.sqlite", _MIGRATIONS, synchronous="FULL")
+    return StateDatabase(state_dir / "state.sqlite", _MIGRATIONS, synchronous="FULL")

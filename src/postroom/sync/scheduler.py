@@ -16,6 +16,7 @@ from postroom.model.errors import (
 from postroom.sync.account_sync import AccountSync
 from postroom.sync.attachment_scheduler import AttachmentScheduler
 from postroom.sync.rounds import Round
+from postroom.sync.stillness import Stillness
 from postroom.sync.target import Target
 from postroom.system.cache_database import FileId
 
@@ -47,6 +48,7 @@ class Scheduler:
         self._last_ended = 0.0
         self._catalog_file: FileId | None = None
         self._check_seconds = 0.0
+        self._stillness: Stillness | None = None
         self._threads: list[threading.Thread] = []
         # When this process's last finished pass began, in Unix time.
         self.synced_from = 0.0
@@ -88,11 +90,18 @@ class Scheduler:
         if isinstance(self.error, AuthFailed):
             return None
         if not is_remote and self._check_seconds < _FREE_CHECK_SECONDS:
-            return self.request()
+            return None if self._is_still() else self.request()
         if rested < _CHECK_RATIO * self._check_seconds:
             return None
         started = self.request()
         return None if is_remote and self._check_seconds > _QUICK_CHECK_SECONDS else started
+
+    def _is_still(self) -> bool:
+        stillness, now = self._stillness, time.time()
+        if self.error or not (stillness and stillness.holds()):
+            return False
+        self.synced_from = now
+        return True
 
     def _has_new_catalog(self) -> bool:
         """The one that the last pass worked on was set aside, or deleted."""
@@ -155,6 +164,9 @@ class Scheduler:
     def _sync_for_a_slice(self) -> bool:
         if self._last is None:
             self._target.catalog.remove_outdated_files()
+        # A command's only pass has no use for it.
+        is_worth_it = self._last is not None and self._check_seconds < _FREE_CHECK_SECONDS
+        self._stillness = stillness = Stillness.before_pass(self._target) if is_worth_it else None
         started = time.monotonic()
         sync = AccountSync(
             self._target,
@@ -165,6 +177,8 @@ class Scheduler:
         began = time.time()
         if finished := sync.run() and not self._has_new_catalog():
             self.synced_from = began
+            if stillness:
+                stillness.note_finished_pass()
         took = time.monotonic() - started - sync.fetching_seconds
         # One slow check, after many changes, says little about the next.
         self._check_seconds = min(took, 2 * self._check_seconds + 0.01)

@@ -10,60 +10,27 @@ from typing import Any, Literal
 
 import apsw
 
-from postroom.model.errors import StorageError
+from postroom.model.errors import Damaged, StorageError
 from postroom.system.files import make_private_folder
+from postroom.system.transaction import FAULTS, Bindings, Transaction
 
 _BUSY_SECONDS = 60
 # Larger than SQLite's defaults: fewer system calls, and no page written twice in a commit.
 _PAGE_BYTES = 16384
 _CACHE_KIB = 16000
-_STEPS_BETWEEN_CHECKS = 1000
 # Faults of the file or the disk, as opposed to mistakes in our SQL.
 _STORAGE_FAULTS = (
     apsw.BusyError,
     apsw.CantOpenError,
-    apsw.CorruptError,
     apsw.FullError,
     apsw.IOError,
-    apsw.NotADBError,
     apsw.ReadOnlyError,
 )
+_DAMAGE = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
+# Damage that SQLite reports as a plain error.
+_DAMAGE_WORDS = ("unsupported file format", "invalid fts5 file format", "vtable constructor failed")
 
-Bindings = Sequence[Any] | Mapping[str, Any]
-
-
-class Transaction:
-    def __init__(self, connection: apsw.Connection) -> None:
-        self._connection = connection
-
-    def run(self, sql: str, bindings: Bindings = ()) -> None:
-        self._connection.execute(sql, bindings).fetchall()
-
-    def run_many(self, sql: str, rows: Sequence[Bindings]) -> None:
-        if rows:
-            self._connection.executemany(sql, rows)
-
-    def rows(self, sql: str, bindings: Bindings = ()) -> list[Any]:
-        return self._connection.execute(sql, bindings).fetchall()
-
-    def column(self, sql: str, bindings: Bindings = ()) -> list[Any]:
-        return [row[0] for row in self._connection.execute(sql, bindings)]
-
-    def value(self, sql: str, bindings: Bindings = ()) -> Any:
-        """The first column of the first row, or None."""
-        rows = self.rows(sql, bindings)
-        return rows[0][0] if rows else None
-
-    @contextlib.contextmanager
-    def until(self, is_late: Callable[[], bool]) -> Iterator[None]:
-        """For reads. Raises TimeoutError from a statement that runs on once it is late."""
-        self._connection.set_progress_handler(is_late, _STEPS_BETWEEN_CHECKS)
-        try:
-            yield
-        except apsw.InterruptError:
-            raise TimeoutError from None
-        finally:
-            self._connection.set_progress_handler(None)
+__all__ = ["Bindings", "Database", "Transaction"]
 
 
 class Database:
@@ -93,76 +60,123 @@ class Database:
 
     def compact(self) -> None:
         """Leave no trace of deleted rows in the file or its log."""
-        try:
-            with contextlib.closing(self._connect()) as connection:
-                connection.execute("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        except _STORAGE_FAULTS as fault:
-            raise StorageError(f"{self.path} cannot be used: {fault}.") from fault
+        with self._connection() as connection:
+            self._statements(connection).run("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def verify(self, seconds: float) -> bool:
-        """Look for damage, making and migrating nothing. False if the time ran out first."""
-        deadline = time.monotonic() + seconds
+        """Look for damage, changing nothing. False if the time ran out first."""
+
+        def explain(fault: Exception) -> Exception:
+            return self._damaged(str(fault)) if is_damage(fault) else self._unusable(fault)
+
         try:
-            opened = apsw.Connection(str(self.path), apsw.SQLITE_OPEN_READWRITE)
-            with contextlib.closing(opened) as connection:
+            with contextlib.closing(self._open()) as connection:
                 self._prepare(connection)
-                db = Transaction(connection)
-                with db.until(lambda: time.monotonic() > deadline):
-                    verdict = db.value("PRAGMA quick_check(1)")
-        except TimeoutError:
-            return False
-        except _STORAGE_FAULTS as fault:
-            raise StorageError(f"{self.path} cannot be used: {fault}.") from fault
-        if verdict != "ok" and time.monotonic() <= deadline:  # FTS5 reports being interrupted
-            raise StorageError(f"{self.path} is damaged.")
-        return bool(verdict == "ok")
+                return self._check(Transaction(connection, explain), seconds)
+        except FAULTS as fault:
+            raise explain(fault) from None
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
         for connection in idle:
-            connection.close()
+            self._close(connection)
+
+    def _close(self, connection: apsw.Connection) -> None:
+        connection.close()
+
+    def _check(self, db: Transaction, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        try:
+            with db.until(lambda: time.monotonic() > deadline):
+                verdict = db.value("PRAGMA quick_check(1)")
+        except TimeoutError:
+            return False
+        if verdict != "ok" and time.monotonic() <= deadline:  # FTS5 reports being interrupted
+            raise self._damaged("it fails SQLite's check")
+        return bool(verdict == "ok")
 
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[Transaction]:
-        try:
+        with self._connection() as connection:
+            db = self._statements(connection)
             try:
-                connection = self._idle.pop()
-            except IndexError:
-                connection = self._connect()
-            try:
-                connection.execute(begin)
-                yield Transaction(connection)
-                connection.execute("COMMIT")
+                db.run(begin)
+                yield db
+                db.run("COMMIT")
             finally:
                 if connection.in_transaction:
-                    connection.execute("ROLLBACK")
-                self._idle.append(connection)
-        except _STORAGE_FAULTS as fault:
-            raise StorageError(f"{self.path} cannot be used: {fault}.") from fault
+                    db.run("ROLLBACK")
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[apsw.Connection]:
+        connection = self._take_idle() or self._connect()
+        try:
+            yield connection
+        finally:
+            self._idle.append(connection)
+
+    def _take_idle(self) -> apsw.Connection | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _statements(self, connection: apsw.Connection) -> Transaction:
+        return Transaction(connection, lambda fault: self._explain(fault, connection))
+
+    def _explain(self, fault: Exception, connection: apsw.Connection | None) -> Exception:
+        return self._damaged(str(fault)) if is_damage(fault) else self._unusable(fault)
+
+    def _damaged(self, cause: str) -> StorageError:
+        return Damaged(f"{self.path} is damaged ({cause}).")
+
+    def _unusable(self, fault: Exception) -> Exception:
+        if isinstance(fault, _STORAGE_FAULTS):
+            return StorageError(f"{self.path} cannot be used: {fault}.")
+        return fault
 
     def _connect(self) -> apsw.Connection:
-        with self._opening:
-            self._create_file()
-            connection = apsw.Connection(str(self.path))
-        if self._prepare(connection) < len(self._migrations):
-            self._migrate(connection)
+        try:
+            with self._opening:
+                self._create_file()
+                connection = self._open()
+            try:
+                if self._prepare(connection) < len(self._migrations):
+                    self._migrate(connection)
+            except BaseException:
+                connection.close()
+                raise
+        except FAULTS as fault:
+            raise self._explain(fault, None) from None
         return connection
+
+    def _open(self) -> apsw.Connection:
+        return apsw.Connection(str(self.path), apsw.SQLITE_OPEN_READWRITE)
 
     def _prepare(self, connection: apsw.Connection) -> int:
         """Gives the file's version."""
         connection.set_busy_timeout(_BUSY_SECONDS * 1000)
-        version = connection.pragma("user_version")
-        if version > len(self._migrations):
-            connection.close()
-            raise StorageError(
-                f"{self.path} was written by a newer postroom and is left as it is.",
-                hint="Upgrade postroom.",
-            )
+        version = self._version(connection)
         connection.pragma("synchronous", self._synchronous)
         connection.pragma("cache_size", -_CACHE_KIB)
         for name, function in self._functions.items():
             connection.create_scalar_function(name, function, deterministic=True)
+        return version
+
+    def _version(self, connection: apsw.Connection) -> int:
+        sql = "SELECT user_version, EXISTS(SELECT 1 FROM sqlite_schema) FROM pragma_user_version"
+        [(version, has_tables)] = connection.execute(sql).fetchall()
+        if version > len(self._migrations):
+            raise self._newer()
+        if version < 0 or bool(version) != bool(has_tables):
+            raise self._damaged("its tables are not postroom's")
         return int(version)
+
+    def _newer(self) -> StorageError:
+        return StorageError(
+            f"{self.path} was written by a newer postroom and is left as it is.",
+            hint="Upgrade postroom.",
+        )
 
     def _create_file(self) -> None:
         # Never open a file that exists: closing it would drop SQLite's POSIX locks on it.
@@ -190,3 +204,7 @@ class Database:
             connection.execute(migration).fetchall()
         connection.pragma("user_version", len(self._migrations))
         connection.execute("COMMIT")
+
+
+def is_damage(fault: Exception) -> bool:
+    return isinstance(fault, _DAMAGE) or any(words in str(fault) for words in _DAMAGE_WORDS)

@@ -56,7 +56,7 @@ def _run_once(call: Call, tool: Tool, arguments: Mapping[str, Any]) -> Json:
     except Garbled as fault:
         for account in call.room.accounts:
             account.catalog.set_aside_if_holding(fault)
-        raise SetAside("A damaged cache file is being rebuilt.", hint="Call again.") from None
+        raise SetAside("Text in the cache could not be read.", hint="Call again.") from None
     return result
 
 

@@ -17,11 +17,7 @@ _VERIFYING_SECONDS = 10.0
 
 
 def state(database: Database) -> Iterator[Finding]:
-    fix = (
-        "See that the disk has room. If the file is damaged, stop postroom and restore it from"
-        " a backup. Moving it away also works, but loses undo, the outbox, and the contacts,"
-        " rules and searches that postroom keeps."
-    )
+    fix = "See that the disk has room."
     yield from run("postroom", Check("state", lambda: _sound(database), fix))
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from postroom.model.records import Record
-from postroom.system.database import Database, Transaction
+from postroom.system.cache_database import CacheDatabase
+from postroom.system.database import Transaction
 
 # Starts the key of a member that has no UID, or another member's. Its name follows.
 BY_NAME = "href:"
@@ -34,7 +35,7 @@ class Member(NamedTuple):
 
 class Cache:
     def __init__(self, path: Path) -> None:
-        self.database = Database(path, [_SCHEMA])
+        self.database = CacheDatabase(path, [_SCHEMA])
 
     def note(self, name: str) -> Any:
         with self.database.reading() as db:

@@ -1,0 +1,117 @@
+"""A database that can be rebuilt, and so is replaced when it turns out damaged."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import apsw
+
+from postroom.model.errors import Damaged, SetAside, StorageError
+from postroom.system.database import Database, is_damage
+from postroom.system.files import put_in_place
+from postroom.system.locks import FileLock
+
+_LOCK_SECONDS = 60
+_KEEP_DAMAGED_SECONDS = 7 * 86_400
+
+FileId = tuple[int, int]
+
+
+class CacheDatabase(Database):
+    """Only the last damaged file is kept, for a week, as NAME.damaged.
+
+    Other processes may have the old file open. SQLite finds a file's log by its name, so
+    opening and replacing exclude each other, and each transaction first checks that its
+    connection's file still has that name.
+    """
+
+    _files: ClassVar[WeakKeyDictionary[apsw.Connection, FileId | None]] = WeakKeyDictionary()
+
+    def file_id(self) -> FileId | None:
+        """Changes when the file is replaced, by any process."""
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def set_aside(self, file: FileId | None, cause: str) -> StorageError:
+        """Unless another process has done so already. Gives the error to raise."""
+        with self._replacing():
+            if file == self.file_id():
+                self._move_away(cause)
+        return SetAside(
+            f"The cache file {self.path.name} was damaged ({cause}), and is being rebuilt.",
+            hint="Call again.",
+        )
+
+    def _explain(self, fault: Exception, connection: apsw.Connection | None) -> Exception:
+        if connection and is_damage(fault):
+            return self.set_aside(self._files[connection], str(fault))
+        return super()._explain(fault, connection)
+
+    def _newer(self) -> StorageError:
+        return self._damaged("it is of another version")
+
+    def _take_idle(self) -> apsw.Connection | None:
+        while connection := super()._take_idle():
+            if (file := self._files[connection]) and file == self.file_id():
+                return connection
+            connection.close()
+        return None
+
+    def _connect(self) -> apsw.Connection:
+        with self._replacing():
+            self._tidy()
+            try:
+                connection = super()._connect()
+            except Damaged as fault:
+                self._move_away(fault.message)
+                connection = super()._connect()
+            self._files[connection] = self.file_id()
+        return connection
+
+    def _tidy(self) -> None:
+        # A log that has lost its file may still be in use, and must not serve the next one.
+        with contextlib.suppress(OSError):
+            if not (self.path.exists() and self.path.stat().st_size):
+                self._remove("-wal", "-shm", "")
+            if self._beside(".damaged").stat().st_mtime < time.time() - _KEEP_DAMAGED_SECONDS:
+                self._remove(".damaged")
+
+    def _move_away(self, cause: str) -> None:
+        self.close()
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                put_in_place(self.path, self._beside(".damaged"))
+            self._remove("-wal", "-shm")
+        except OSError as fault:
+            raise StorageError(
+                f"{self.path} is damaged ({cause}), and cannot be set aside: {fault.strerror}.",
+                hint="It is only a cache. The owner can stop postroom and delete it.",
+            ) from fault
+
+    def _remove(self, *suffixes: str) -> None:
+        for suffix in suffixes:
+            self._beside(suffix).unlink(missing_ok=True)
+
+    def _beside(self, suffix: str) -> Path:
+        return Path(f"{self.path}{suffix}")
+
+    @contextlib.contextmanager
+    def _replacing(self) -> Iterator[None]:
+        lock, deadline = FileLock(self._beside(".lock")), time.monotonic() + _LOCK_SECONDS
+        try:
+            is_held = lock.acquire(lambda: time.monotonic() > deadline)
+        except OSError as fault:
+            raise StorageError(f"{self.path} cannot be made: {fault.strerror}.") from fault
+        if not is_held:
+            raise StorageError(f"{self.path} cannot be used: another process keeps it locked.")
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,69 @@
+"""Statements within one transaction."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import apsw
+
+_STEPS_BETWEEN_CHECKS = 1000
+
+Bindings = Sequence[Any] | Mapping[str, Any]
+# What a statement may raise because of its file. Damaged text fails to decode.
+FAULTS = (apsw.Error, UnicodeDecodeError)
+
+
+class Transaction:
+    """`explain` gives the error to raise for a fault. It is asked at the statement, since
+    transactions on several files are often open at once."""
+
+    def __init__(
+        self, connection: apsw.Connection, explain: Callable[[Exception], Exception]
+    ) -> None:
+        self._connection = connection
+        self._explain = explain
+
+    def run(self, sql: str, bindings: Bindings = ()) -> None:
+        self.rows(sql, bindings)
+
+    def run_many(self, sql: str, rows: Sequence[Bindings]) -> None:
+        try:
+            if rows:
+                self._connection.executemany(sql, rows)
+        except FAULTS as fault:
+            raise self._explain(fault) from None
+
+    def rows(self, sql: str, bindings: Bindings = ()) -> list[Any]:
+        try:
+            return self._connection.execute(sql, bindings).fetchall()
+        except FAULTS as fault:
+            raise self._explain(fault) from None
+
+    def stream(self, sql: str, bindings: Bindings = ()) -> Iterator[Any]:
+        """For more rows than memory should hold. Read them all before the transaction ends."""
+        try:
+            yield from self._connection.execute(sql, bindings)
+        except FAULTS as fault:
+            raise self._explain(fault) from None
+
+    def column(self, sql: str, bindings: Bindings = ()) -> list[Any]:
+        try:
+            return [row[0] for row in self._connection.execute(sql, bindings)]
+        except FAULTS as fault:
+            raise self._explain(fault) from None
+
+    def value(self, sql: str, bindings: Bindings = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, bindings)
+        return rows[0][0] if rows else None
+
+    @contextlib.contextmanager
+    def until(self, is_late: Callable[[], bool]) -> Iterator[None]:
+        """For reads. Raises TimeoutError from a statement that runs on once it is late."""
+        self._connection.set_progress_handler(is_late, _STEPS_BETWEEN_CHECKS)
+        try:
+            yield
+        except apsw.InterruptError:
+            raise TimeoutError from None
+        finally:
+            self._connection.set_progress_handler(None)
