@@ -1,7 +1,7 @@
 import pytest
 
 from postroom.catalog import comparing
-from postroom.tools import inquiry
+from postroom.tools import cursors, file_hits, inquiry
 from tests.support.mail import mail
 from tests.support.room import Refused
 
@@ -50,3 +50,20 @@ def test_a_rule_can_ask_for_a_header(maildir, tools):
     tools.manage_rule(action="create", name="S", query="header:X-Spam-Flag=yes", flagged=True)
     tools.manage_rule(action="run")
     assert tools.subjects("is:flagged") == ["Spam"]
+
+
+@pytest.mark.parametrize("count", [2, 3, 7])
+@pytest.mark.parametrize("group", ["message", "thread", "attachment"])
+def test_a_listing_longer_than_memory_holds_is_walked_whole(
+    maildir, tools, monkeypatch, group, count
+):
+    monkeypatch.setattr(cursors, "_ROWS_PER_LINE", 3)
+    monkeypatch.setattr(file_hits, "_BATCH", 2)
+    subjects = [f"Letter {number}" for number in range(count)]
+    attached = [("a.bin", "application/octet-stream", b"x")]
+    maildir.deliver("INBOX", *(mail(subject, attachments=attached) for subject in subjects))
+
+    hits = tools.walk("search_mail", limit=2, sort="subject", group=group)
+
+    assert [hit["subject"] for hit in hits] == subjects
+    assert tools.search_mail(sort="subject", group=group)["total"] == count

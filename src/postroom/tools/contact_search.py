@@ -1,6 +1,7 @@
 """search_contacts, once called."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from postroom.agenda.cards import POSTAL_PARTS, Entry
 from postroom.model.errors import InvalidArgument, NotFound
@@ -38,7 +39,7 @@ def find_contacts(call: Call, query: str, limit: int, cursor: str | None) -> Jso
     listing = FrozenListing(
         Cursors(room.places.cache_dir, "contacts", query, visible), cursor, rows
     )
-    page = listing.rows[listing.start : listing.start + limit]
+    page = [*islice(listing.rows, limit)]
     items = within_budget(({**row, "gaps": None} for row in page), 33_000)
     lists = [card for card in by_name if card.contact.is_list and not cursor]
     named = within_budget(
@@ -48,7 +49,7 @@ def find_contacts(call: Call, query: str, limit: int, cursor: str | None) -> Jso
     if len(named) < len(lists):
         gaps.append(f"{len(lists) - len(named)} more mailing lists are found by their names")
     return {
-        "total": len(listing.rows),
+        "total": listing.total,
         "items": items,
         "lists": named,
         "next_cursor": listing.cursor_after(len(items)),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated, Any
 
 from postroom.catalog.counts import Counts, Grouping, count
@@ -36,14 +37,14 @@ def count_mail(
     listing = FrozenListing(cursors, cursor, lambda: _groups(counts, by))
     items = within_budget(
         {"key": clipped(key, 320), "count": total, "unread": unread}
-        for key, total, unread in listing.rows[listing.start : listing.start + limit]
+        for key, total, unread in islice(listing.rows, limit)
     )
     next_cursor = listing.cursor_after(len(items))
     return {
         "total": sum(each.total for each in counts),
         "unread": sum(each.unread for each in counts),
         "items": items,
-        "groups": len(listing.rows) if next_cursor else None,
+        "groups": listing.total if next_cursor else None,
         "next_cursor": next_cursor,
         "incomplete": inquiry.survey.incomplete,
         "notice": UNTRUSTED if items and by not in ("month", "folder") else None,

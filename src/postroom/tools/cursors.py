@@ -10,15 +10,18 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from postroom.model.errors import InvalidArgument, Stale
 from postroom.system.files import open_private_file
 
 _KEEP_SECONDS = 86_400
 _MOST_KEPT = 200
+_MOST_BYTES = 500_000_000
+_ROWS_PER_LINE = 1000
 _CURSOR = re.compile(r"([0-9a-f]{1,8})\.([0-9a-f]{1,16})\.(-?[0-9a-f]{1,15})")
 
 
@@ -41,37 +44,81 @@ class Cursors:
             )
         return match[2], int(match[3], 16)
 
-    def freeze(self, rows: list[Any]) -> str:
-        name = os.urandom(4).hex()
+    def freeze(self, rows: Iterable[Any]) -> str:
+        """Gives the name of a file, whose first line is the number of rows."""
+        name, rows, count = os.urandom(4).hex(), iter(rows), 0
+        self._tidy()
         with os.fdopen(open_private_file(self._folder / name), "wb") as file:
-            file.write(json.dumps(rows, separators=(",", ":")).encode())
-        with contextlib.suppress(OSError):  # another process may be tidying too
-            files = sorted((path.stat().st_mtime, path) for path in self._folder.iterdir())
-            for age, (written, path) in enumerate(reversed(files)):
-                if age >= _MOST_KEPT or written < time.time() - _KEEP_SECONDS:
-                    path.unlink()
+            file.write(b"%20s\n" % b"")
+            while line := [*islice(rows, _ROWS_PER_LINE)]:
+                file.write(json.dumps(line, separators=(",", ":")).encode() + b"\n")
+                count += len(line)
+            file.seek(0)
+            file.write(b"%20d" % count)
         return name
 
-    def thaw(self, name: str) -> list[Any]:
+    def thaw(self, name: str, start: int = 0) -> tuple[Iterator[Any], int]:
+        """The rows from `start` on, read as they are needed, and how many there are in all."""
+        with self._opened(name) as file:
+            count = int(file.readline())
+            for _ in islice(file, min(start, count + _ROWS_PER_LINE) // _ROWS_PER_LINE):
+                pass
+            offset = file.tell()
+        return islice(self._rows(name, offset), start % _ROWS_PER_LINE, None), count
+
+    def _rows(self, name: str, offset: int) -> Iterator[Any]:
+        while True:
+            with self._opened(name) as file:
+                file.seek(offset)
+                if not (line := file.readline()):
+                    return
+                rows = json.loads(line)
+            offset += len(line)
+            yield from rows
+
+    @contextlib.contextmanager
+    def _opened(self, name: str) -> Iterator[BinaryIO]:
         try:
-            rows: list[Any] = json.loads((self._folder / name).read_bytes())
+            with (self._folder / name).open("rb") as file:
+                yield file
         except (OSError, ValueError):
             raise Stale("This cursor has expired.", hint="Call again without it.") from None
-        return rows
+
+    def _tidy(self) -> None:
+        with contextlib.suppress(OSError):  # another process may be tidying too
+            files = [(path.stat(), path) for path in self._folder.iterdir()]
+            files.sort(key=lambda each: -each[0].st_mtime)
+            room = _MOST_BYTES
+            for age, (stat, path) in enumerate(files, 1):
+                if age >= _MOST_KEPT or room < 0 or stat.st_mtime < time.time() - _KEEP_SECONDS:
+                    path.unlink()
+                room -= stat.st_size
 
 
 class FrozenListing:
-    """Pages over rows in the order that they had on the first page."""
+    """Pages over rows in the order that they had on the first page.
+
+    `rows` gives those from this page on, once. A long listing is never whole in memory.
+    """
 
     def __init__(
-        self, cursors: Cursors, cursor: str | None, list_rows: Callable[[], list[Any]]
+        self, cursors: Cursors, cursor: str | None, list_rows: Callable[[], Iterable[Any]]
     ) -> None:
         self._cursors = cursors
-        self._name, self.start = cursors.read(cursor) if cursor else ("", 0)
-        self.start = max(0, self.start)
-        self.rows = cursors.thaw(self._name) if cursor else list_rows()
+        self._name, start = cursors.read(cursor) if cursor else ("", 0)
+        self._start = max(0, start)
+        listed = iter(() if cursor else list_rows())
+        self._first = [*islice(listed, _ROWS_PER_LINE)]
+        if len(self._first) == _ROWS_PER_LINE:
+            self._name = cursors.freeze(chain(self._first, listed))
+        self.rows, self.total = (
+            cursors.thaw(self._name, self._start)
+            if self._name
+            else (iter(self._first), len(self._first))
+        )
 
     def cursor_after(self, used: int) -> str | None:
-        if self.start + used >= len(self.rows):
+        if self._start + used >= self.total:
             return None
-        return self._cursors.make(self._name or self._cursors.freeze(self.rows), self.start + used)
+        name = self._name or self._cursors.freeze(self._first)
+        return self._cursors.make(name, self._start + used)

@@ -66,7 +66,7 @@ def export_mail(
     inquiry = Inquiry(call, query, account)
     cursors = Cursors(call.room.places.cache_dir, "export", query.strip(), account, format)
     if cursor:
-        total, stem, begun, hits = cursors.thaw(cursors.read(cursor)[0])
+        (total, stem, begun, hits), _ = cursors.thaw(cursors.read(cursor)[0])
         hits = [(seq, tag) for seq, tag in hits]
     else:
         with inquiry.parts() as parts:

@@ -1,10 +1,12 @@
 """Which of a hit's attachments a query means."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
-from postroom.catalog import files
+from postroom.catalog import files, ordering
 from postroom.catalog.keys import type_names
 from postroom.catalog.matching import type_name
+from postroom.catalog.ordering import Place, Sort
 from postroom.catalog.records import is_real_attachment
 from postroom.catalog.schema import Trait
 from postroom.catalog.selection import Selection
@@ -18,6 +20,7 @@ from postroom.tools.declaration import Json
 from postroom.tools.results import clipped
 
 _NAME_LENGTH = 255
+_BATCH = 10_000
 
 
 class FileMatches:
@@ -71,11 +74,19 @@ def matches_of(view: View, query: Query, messages: Iterable[Summary]) -> FileMat
     return FileMatches(view, query, [m.seq for m in messages if m.traits & Trait.DOCUMENT])
 
 
-def files_of_hits(view: View, selection: Selection) -> Iterator[tuple[int, Attachment]]:
-    hits = view.attachments_of_hits(selection)
+def files_of_hits(
+    view: View, selection: Selection, sort: Sort
+) -> Iterator[tuple[Place, Attachment]]:
+    hits = ordering.attachments(view, selection, sort)
+    while batch := [*islice(hits, _BATCH)]:
+        yield from _meant_files(view, selection.query, batch)
+
+
+def _meant_files(
+    view: View, query: Query, hits: Sequence[tuple[Place, Sequence[Attachment]]]
+) -> Iterator[tuple[Place, Attachment]]:
     # A lone file needs no looking into: whatever its message has, it or the mail's text has.
-    several = [seq for seq, attached in hits if len(attached) > 1]
-    query = selection.query
+    several = [place[2] for place, attached in hits if len(attached) > 1]
     wanted = [term for term, yes in file_terms(query) if yes and several and words(term.text)]
     in_files = {term: files.holding(view.db, term, several) for term in wanted}
     in_mail = {term: files.with_own(view.db, term, several) for term in wanted}
@@ -99,12 +110,12 @@ def files_of_hits(view: View, selection: Selection) -> Iterator[tuple[int, Attac
             return True
         return None if seq in in_mail[part] else False
 
-    for seq, attached in hits:
-        verdicts = [(file, fits(query, seq, file, len(attached) == 1)) for file in attached]
+    for place, attached in hits:
+        verdicts = [(file, fits(query, place[2], file, len(attached) == 1)) for file in attached]
         meant = [file for file, verdict in verdicts if verdict] or [
             file for file, verdict in verdicts if verdict is None and is_real_attachment(file)
         ]
-        yield from ((seq, file) for file in meant)
+        yield from ((place, file) for file in meant)
 
 
 def _is_of_type(term: Text, file: Attachment) -> bool:

@@ -1,22 +1,23 @@
 """search_mail."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+from itertools import islice
+from typing import Annotated
 
+from postroom.catalog.ordering import RANKED, Sort
 from postroom.query.snippets import Snippets
 from postroom.query.tree import body_terms
 from postroom.tools.arguments import Between
 from postroom.tools.cursors import Cursors, FrozenListing
 from postroom.tools.declaration import Call, Effect, Json, tool
-from postroom.tools.file_hits import files_of_hits, matches_of
+from postroom.tools.file_hits import matches_of
 from postroom.tools.hits import show_hit
 from postroom.tools.inquiry import Inquiry, Part
 from postroom.tools.results import BUDGET, UNTRUSTED, sentence, size_of
-from postroom.tools.sorting import RANKED, Rank, Sort, ranks
+from postroom.tools.sorting import Group, Row, added_fields, sorted_rows
 
 _TAG_LENGTH = 6
 
-Group = Literal["message", "thread", "attachment"]
 QueryText = Annotated[
     str,
     'Words (all must match), "a phrase", pre*, OR, -not, ( ), from: to: cc: list: (name, address,'
@@ -24,8 +25,6 @@ QueryText = Annotated[
     " is:unread|read|flagged|answered|draft|bulk has:attachment|invite"
     " after: before: on:(2026-03-01, 2026-03, yesterday) newer_than:7d larger:5M header:Name=text",
 ]
-# A hit's `seq` and its catalog's tag, then whatever the group adds to the item.
-Row = Sequence[Any]
 
 
 @tool(Effect.READ)
@@ -62,21 +61,22 @@ def search_mail(
     snippets = Snippets(term for term, wanted in body_terms(inquiry.query) if wanted)
     with inquiry.parts() as parts:
         by_tag = {part.account.catalog.tag[:_TAG_LENGTH]: part for part in parts}
-        counts = [part.view.count(part.selection) for part in parts]
         if group == "message" and sort in ("newest", "oldest"):
-            total = sum(counts)
+            total = sum(part.view.count(part.selection) for part in parts)
             rows = _page_by_date(by_tag, sort, limit + 1, cursors.read(cursor) if cursor else None)
-            items, used = _show(call, by_tag, rows, limit, snippets)
+            items, used = _show(call, by_tag, iter(rows), group, limit, snippets)
             more = used < len(rows)
             next_cursor = cursors.make(rows[used - 1][1], rows[used - 1][0]) if more else None
         else:
-            listing = FrozenListing(cursors, cursor, lambda: _all_rows(by_tag, sort, group))
-            total = len(listing.rows)
-            items, used = _show(call, by_tag, listing.rows[listing.start :], limit, snippets)
+            listing = FrozenListing(cursors, cursor, lambda: sorted_rows(by_tag, sort, group))
+            total = listing.total
+            items, used = _show(call, by_tag, listing.rows, group, limit, snippets)
             next_cursor = listing.cursor_after(used)
-        nearby = None if any(counts) or cursor else _suggestions(inquiry, parts, query, group)
+        is_miss = not (total or cursor or (group == "attachment" and _exceeds(parts, 0)))
+        nearby = _suggestions(inquiry, parts, query, group) if is_miss else None
+        is_partly_ranked = sort == "relevance" and _exceeds(parts, RANKED)
     gaps = inquiry.survey.gaps
-    if sort == "relevance" and max(counts, default=0) > RANKED:
+    if is_partly_ranked:
         gaps.append(f"only the newest {RANKED} hits were ranked, and older ones follow by date")
     return {
         "total": total,
@@ -86,6 +86,10 @@ def search_mail(
         "incomplete": sentence(gaps),
         "notice": UNTRUSTED if items else None,
     }
+
+
+def _exceeds(parts: Sequence[Part], hits: int) -> bool:
+    return any(part.view.count(part.selection, hits + 1) > hits for part in parts)
 
 
 def _suggestions(inquiry: Inquiry, parts: Sequence[Part], query: str, group: Group) -> list[Json]:
@@ -113,45 +117,18 @@ def _page_by_date(
     return [*sorted(rows, reverse=sort == "newest")[:limit]]
 
 
-def _all_rows(parts: dict[str, Part], sort: Sort, group: Group) -> list[Row]:
-    ranked = {tag: ranks(part.view, part.selection, sort) for tag, part in parts.items()}
-
-    def order(row: Row) -> tuple[Rank, int]:
-        rank = ranked[row[1]].get(row[0], (0, ""))
-        if sort == "largest" and row[2:] and "size" in row[2]:
-            rank = (-row[2]["size"], "")
-        return rank, row[0] if sort == "oldest" else -row[0]
-
-    rows: list[Row] = []
-    for tag, (_, view, selection) in parts.items():
-        if group == "message":
-            rows += [(seq, tag) for seq in view.newest(selection)]
-        elif group == "attachment":
-            rows += [
-                (
-                    seq,
-                    tag,
-                    {"part": file.part, **({"size": file.size} if sort == "largest" else {})},
-                )
-                for seq, file in files_of_hits(view, selection)
-            ]
-        else:
-            threads: dict[int, list[Row]] = {}
-            for seq, thread in view.threads_of_hits(selection):
-                threads.setdefault(thread, []).append((seq, tag))
-            rows += [(*min(hits, key=order), {"matches": len(hits)}) for hits in threads.values()]
-    if sort == "largest" and group != "attachment":
-        rows = [(*row[:2], dict(*row[2:], size=-order(row)[0][0])) for row in rows]
-    return sorted(rows, key=order)
-
-
 def _show(
-    call: Call, parts: dict[str, Part], rows: Sequence[Row], limit: int, snippets: Snippets
+    call: Call,
+    parts: dict[str, Part],
+    rows: Iterator[Row],
+    group: Group,
+    limit: int,
+    snippets: Snippets,
 ) -> tuple[list[Json], int]:
     """The items of one page, and how many rows they used up."""
     items: list[Json] = []
     room_left, used = BUDGET, 0
-    for item in _items(call, parts, rows, limit, snippets):
+    for item in _items(call, parts, rows, group, limit, snippets):
         if item:
             room_left -= size_of(item)
             if items and room_left < 0:
@@ -164,11 +141,15 @@ def _show(
 
 
 def _items(
-    call: Call, parts: dict[str, Part], rows: Sequence[Row], step: int, snippets: Snippets
+    call: Call,
+    parts: dict[str, Part],
+    rows: Iterator[Row],
+    group: Group,
+    step: int,
+    snippets: Snippets,
 ) -> Iterator[Json | None]:
     """None for a message that has left since its listing was frozen."""
-    for start in range(0, len(rows), step):
-        chunk = rows[start : start + step]
+    while chunk := [*islice(rows, step)]:
         summaries = {
             tag: part.view.summaries([row[0] for row in chunk if row[1] == tag])
             for tag, part in parts.items()
@@ -177,12 +158,14 @@ def _items(
             tag: matches_of(part.view, part.selection.query, summaries[tag].values())
             for tag, part in parts.items()
         }
-        for seq, tag, *extra in chunk:
+        for row in chunk:
+            seq, tag = row[:2]
             message = summaries.get(tag, {}).get(seq)
             if message is None:
                 yield None
                 continue
-            item = show_hit(call.room, parts[tag].account, message, snippets) | dict(*extra)
+            item = show_hit(call.room, parts[tag].account, message, snippets)
+            item |= added_fields(row, group)
             if "part" not in item:
                 item |= matches[tag].show_source(message)
             for file in message.attachments:

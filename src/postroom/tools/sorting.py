@@ -1,30 +1,47 @@
-"""The orders of a search that are not by date alone."""
+"""The rows of a search that is not a plain walk by date, merged over its accounts."""
 
-from collections.abc import Mapping
-from typing import Literal
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, Literal
 
-from postroom.catalog.selection import Selection
-from postroom.catalog.view import View
-from postroom.mime.subjects import base_subject
-from postroom.query.words import folded
+from postroom.catalog import ordering
+from postroom.catalog.ordering import Sort
+from postroom.tools.declaration import Json
+from postroom.tools.file_hits import files_of_hits
+from postroom.tools.inquiry import Part
 
-Sort = Literal["newest", "oldest", "relevance", "largest", "sender", "subject"]
-Rank = tuple[float, str]
+Group = Literal["message", "thread", "attachment"]
+# A hit's `seq` and its catalog's tag, then the values of `added_fields`.
+Row = Sequence[Any]
+_Placed = tuple[Any, int, Row]
+_PLACE = itemgetter(0, 1)
+_ADDED = {"message": (), "thread": ("matches",), "attachment": ("part",)}
 
-# Scoring every match of a common word would take longer than all else together.
-RANKED = 3000
 
-
-def ranks(view: View, selection: Selection, sort: Sort) -> Mapping[int, Rank]:
-    """By `seq`; lower comes first."""
-    if sort == "relevance":
-        return {seq: (score, "") for seq, score in view.scores(selection, RANKED).items()}
+def sorted_rows(parts: Mapping[str, Part], sort: Sort, group: Group) -> Iterator[Row]:
+    each = [_placed(tag, part, sort, group) for tag, part in parts.items()]
+    merged = each[0] if len(each) == 1 else heapq.merge(*each, key=_PLACE)
     if sort == "largest":
-        return {seq: (-size, "") for seq, size in view.column_of_hits(selection, "size")}
-    if sort == "sender":
-        return {seq: (0, each.lower()) for seq, each in view.column_of_hits(selection, "sender")}
-    if sort == "subject":
-        subjects = view.column_of_hits(selection, "subject")
-        keys = {text: folded(base_subject(text)) for text in {text for _, text in subjects}}
-        return {seq: (0, keys[text]) for seq, text in subjects}
-    return {}
+        return ((*row, -rank) for rank, _, row in merged)
+    return map(itemgetter(2), merged)
+
+
+def added_fields(row: Row, group: Group) -> Json:
+    """What the group and the order add to a hit's item."""
+    return dict(zip((*_ADDED[group], "size"), row[2:], strict=False))
+
+
+def _placed(tag: str, part: Part, sort: Sort, group: Group) -> Iterator[_Placed]:
+    _, view, selection = part
+    if group == "message":
+        return ((rank, tie, (s, tag)) for rank, tie, s in ordering.messages(view, selection, sort))
+    if group == "thread":
+        threads = ordering.threads(view, selection, sort)
+        return ((rank, tie, (seq, tag, hits)) for rank, tie, seq, hits in threads)
+    if sort != "largest":
+        files = files_of_hits(view, selection, sort)
+        return ((rank, tie, (seq, tag, file.part)) for (rank, tie, seq), file in files)
+    files = files_of_hits(view, selection, "newest")
+    sized = ((-file.size, tie, (seq, tag, file.part)) for (_, tie, seq), file in files)
+    return iter(sorted(sized, key=_PLACE))

@@ -1,0 +1,77 @@
+"""All hits of a query in any order, one at a time. SQLite sorts them, on disk if need be."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from postroom.catalog.schema import Trait
+from postroom.catalog.selection import Selection
+from postroom.catalog.view import View, stored_attachments
+from postroom.model.message import Attachment
+from postroom.model.query import Text
+from postroom.query.tree import terms
+
+Sort = Literal["newest", "oldest", "relevance", "largest", "sender", "subject"]
+# A rank, the date as a tie-breaker, and the `seq`. Lower comes first, across accounts too.
+Place = tuple[Any, int, int]
+
+# Scoring every match of a common word would take longer than all else together.
+RANKED = 3000
+# In the order of the columns of `words`.
+_SCORE = ", bm25(words, 1, 8, 4, 1, 1, 1, 1, 4, 0, 0.5) AS score"
+_RANKS = {
+    "largest": "(SELECT -size FROM messages m WHERE m.seq = hit.seq)",
+    "sender": "(SELECT sender FROM messages m WHERE m.seq = hit.seq)",
+    "subject": "(SELECT subject_order(subject) FROM summaries s WHERE s.seq = hit.seq)",
+}
+
+
+def messages(view: View, selection: Selection, sort: Sort) -> Iterator[Place]:
+    sql = f"SELECT rank, tie, seq FROM ({_ranked(selection, sort)}) ORDER BY {_order(sort)}"
+    return view.db.stream(sql, selection.bindings)
+
+
+def threads(view: View, selection: Selection, sort: Sort) -> Iterator[tuple[Any, int, int, int]]:
+    """The place of each thread's first hit, and how many hits it has."""
+    hits = f"({_ranked(selection, sort)}) CROSS JOIN messages USING(seq)"
+    if sort in ("newest", "oldest"):
+        # Beside min(), SQLite takes the other columns from the row that has it.
+        sql = f"SELECT rank, min(tie), seq, count(*) FROM {hits} GROUP BY thread ORDER BY 2"
+    else:
+        sql = (
+            "SELECT rank, tie, seq, hits FROM (SELECT rank, tie, seq, count(*) OVER whole AS hits,"
+            f" row_number() OVER whole AS place FROM {hits} WINDOW whole AS (PARTITION BY thread"
+            " ORDER BY rank, tie ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING))"
+            " WHERE place = 1 ORDER BY rank, tie"
+        )
+    return view.db.stream(sql, selection.bindings)
+
+
+def attachments(
+    view: View, selection: Selection, sort: Sort
+) -> Iterator[tuple[Place, tuple[Attachment, ...]]]:
+    """Mail that has only logos or signatures counts if the query's words may name them."""
+    has_words = any(isinstance(term, Text) for term, _ in terms(selection.query))
+    # This spares reading the summary, which is wide, of every hit.
+    wanted = "1" if has_words else f"traits & {Trait.ATTACHMENT.value}"
+    rows = view.db.stream(
+        f"SELECT rank, tie, seq, attachments FROM ({_ranked(selection, sort)})"
+        " CROSS JOIN messages USING(seq) CROSS JOIN summaries USING(seq)"
+        f" WHERE {wanted} AND attachments != '' ORDER BY {_order(sort)}",
+        selection.bindings,
+    )
+    return ((row[:3], stored_attachments(row[3])) for row in rows)
+
+
+def _ranked(selection: Selection, sort: Sort) -> str:
+    rank, scores = _RANKS.get(sort, "0"), ""
+    if sort == "relevance" and selection.match:
+        newest = f"{selection.sql(columns=_SCORE)} ORDER BY 1 DESC LIMIT {RANKED}"
+        rank, scores = "coalesce(score, 0)", f"LEFT JOIN ({newest}) USING(seq)"
+    tie = "hit.seq" if sort == "oldest" else "-hit.seq"
+    return (
+        f"SELECT hit.seq AS seq, {rank} AS rank, {tie} AS tie FROM ({selection.sql()}) hit {scores}"
+    )
+
+
+def _order(sort: Sort) -> str:
+    return {"newest": "seq DESC", "oldest": "seq"}.get(sort, "rank, tie")
