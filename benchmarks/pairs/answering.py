@@ -10,7 +10,7 @@ from statistics import mean
 from benchmarks import generated
 from benchmarks.indexers import PAGE, Mu, Notmuch, Postroom
 from benchmarks.measuring import Command
-from benchmarks.pairs.bench import PLANTED, Bench, Figures, require_alike, require_same_generated
+from benchmarks.pairs.bench import PLANTED, Bench, Figures, require_alike, require_same_as_mu
 from benchmarks.pairs.served import served
 from benchmarks.peers import PEER_ACCOUNT, Session, connected, peer
 
@@ -99,7 +99,7 @@ def cold_search(bench: Bench) -> list[Figures]:
     size = bench.size(100_000)
     maildir = generated.maildir(size)
     ours, mu = bench.indexed(maildir), Mu.kept(maildir)
-    require_same_generated(size, ours, mu)
+    require_same_as_mu(size, ours, mu)
     return _searches(bench, 7, size, ours.search, mu.search)
 
 

@@ -57,6 +57,13 @@ def require_same_generated(size: int, *sides: Indexer) -> None:
         require_alike(f"with {word}", *(side.count(word) for side in sides))
 
 
+def require_same_as_mu(size: int, ours: Indexer, mu: Indexer) -> None:
+    """mu 1.8 reads no body that is only HTML, which is one generated message in 17."""
+    require_alike("messages", size, ours.count(), mu.count())
+    word = generated.COMMON_WORD
+    require_alike(f"with {word}", ours.count(word), mu.count(word), tolerance=0.1)
+
+
 def require_same_corpus(*sides: Indexer) -> None:
     """The programs differ over broken mail, and in what they make of HTML and links."""
     require_alike("messages", *(side.count() for side in sides), tolerance=0.01)

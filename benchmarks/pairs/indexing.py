@@ -6,7 +6,13 @@ from functools import partial
 from benchmarks import generated
 from benchmarks.indexers import Indexer, Mu, Notmuch, Postroom
 from benchmarks.measuring import size_on_disk
-from benchmarks.pairs.bench import Bench, Figures, require_same_corpus, require_same_generated
+from benchmarks.pairs.bench import (
+    Bench,
+    Figures,
+    require_same_as_mu,
+    require_same_corpus,
+    require_same_generated,
+)
 
 
 def _cpu(side: Indexer) -> float:
@@ -62,5 +68,5 @@ def nothing_new(bench: Bench) -> list[Figures]:
     for side in (ours, mu):
         side.index()  # warms the system's cache
     our_wall, their_wall = bench.medians(5, lambda: ours.index().wall, lambda: mu.index().wall)
-    require_same_generated(size, ours, mu)
+    require_same_as_mu(size, ours, mu)
     return [Figures(our_wall, their_wall, size)]
