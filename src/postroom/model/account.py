@@ -1,5 +1,6 @@
 """An account as its source presents it: a name and a bundle of small protocols."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from postroom.model.client import MailClient
@@ -39,6 +40,8 @@ class Source:
     overlay: Overlay | None = None
     program: MailProgram | None = None
     why_read_only: str = ""  # a clause, where there is no writer
+    # Gives, if it can, a quick test that nothing has changed since.
+    snapshot: Callable[[], Callable[[], bool] | None] | None = None
 
     @property
     def is_sent_by_client(self) -> bool:

@@ -39,7 +39,8 @@ class Snippets:
         searchable = folded(text)
         for pattern in self._patterns:
             if match := pattern.search(searchable):
-                return match.start() if text.isascii() else _unfolded(text, match.start())
+                is_in_place = text[match.start() : match.end()].lower() == match[0]
+                return match.start() if is_in_place else _unfolded(text, match.start())
         return None
 
 
@@ -69,7 +70,8 @@ def _unfolded(text: str, position: int) -> int:
 
 
 def _shorten(text: str) -> str:
-    text = " ".join(text.split())
+    # So many words, with their spaces, are wider than a snippet.
+    text = " ".join(text.split(None, _WIDTH // 2 + 1))
     if len(text) <= _WIDTH:
         return text
     space = text.rfind(" ", _WIDTH - 20, _WIDTH)

@@ -69,7 +69,8 @@ def _unspaced_run() -> re.Pattern[str]:
 
 
 def is_unspaced(character: str) -> bool:
-    return any(first <= ord(character) <= last for first, last in _UNSPACED_RANGES)
+    code = ord(character)
+    return code > 0x7F and any(first <= code <= last for first, last in _UNSPACED_RANGES)
 
 
 def _fold_run(run: str) -> str:
@@ -111,9 +112,17 @@ def indexable(text: str) -> str:
     return _NOT_ASCII.sub(_index_match, text)
 
 
+_fold_short_run = lru_cache(maxsize=2000)(_fold_run)
+
+
+def _fold_match(match: re.Match[str]) -> str:
+    run = match[0]
+    return _fold_short_run(run) if len(run) < 4 else _fold_run(run)
+
+
 def folded(text: str) -> str:
     """Without case or accents, and about as long as before."""
-    return (text if text.isascii() else _NOT_ASCII.sub(lambda m: _fold_run(m[0]), text)).lower()
+    return (text if text.isascii() else _NOT_ASCII.sub(_fold_match, text)).lower()
 
 
 def words(text: str) -> list[str]:

@@ -46,6 +46,7 @@ def _is_settings_file(path: Path) -> bool:
 
 def _open_directory(path: Path) -> Source:
     from postroom.sources.local.tree import Tree, plain_name
+    from postroom.sources.maildir.snapshot import snapshot
     from postroom.sources.maildir.writer import MaildirWriter
 
     root = path.resolve()
@@ -61,7 +62,15 @@ def _open_directory(path: Path) -> Source:
     name = plain_name(path.name).lstrip(".") or "mail"
     why = owners.why_read_only(root)
     writer = None if why else MaildirWriter(root, reader)
-    return Source(first.kind, _key(root), name, reader, writer=writer, why_read_only=why)
+    return Source(
+        first.kind,
+        _key(root),
+        name,
+        reader,
+        writer=writer,
+        why_read_only=why,
+        snapshot=lambda: snapshot(root),
+    )
 
 
 def _open_file(path: Path) -> list[Source]:

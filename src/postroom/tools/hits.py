@@ -11,6 +11,8 @@ from postroom.tools.declaration import Json
 from postroom.tools.results import clipped, local_time
 
 _MOST_LISTED = 20
+# As plain numbers, since `&` on an enum is slow.
+_ATTACHMENT, _ENCRYPTED = int(Trait.ATTACHMENT), int(Trait.ENCRYPTED)
 
 
 def show_address(address: Address | None) -> str:
@@ -50,6 +52,6 @@ def show_hit(room: Postroom, account: Account, message: Summary, snippets: Snipp
         "subject": clipped(message.subject, 300),
         "snippet": snippets.of(message.text),
         **whereabouts(room, account, message),
-        "has_attachment": bool(message.traits & Trait.ATTACHMENT),
-        "encrypted": bool(message.traits & Trait.ENCRYPTED),
+        "has_attachment": bool(message.traits & _ATTACHMENT),
+        "encrypted": bool(message.traits & _ENCRYPTED),
     }
