@@ -9,7 +9,7 @@ from benchmarks.pairs.bench import Figures
 from benchmarks.pairs.rows import Row
 from benchmarks.tables import markdown_table
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _STEP = 820, 350, 700, 66, 26
+_WIDTH, _LEFT, _RIGHT, _TOP, _STEP = 840, 330, 700, 66, 26
 _MET, _MISSED = "#2b7bba", "#d9822b"
 
 
