@@ -20,6 +20,7 @@ from postroom.model.errors import (
 from postroom.model.query import And, In, Not, Or
 from postroom.model.records import StoreKind
 from postroom.query.snippets import Snippets
+from postroom.state import own_rules
 from postroom.sync import coverage
 from postroom.tools.arguments import Between
 from postroom.tools.declaration import Call, Effect, Json, tool
@@ -129,10 +130,14 @@ def _sync_stores(call: Call) -> list[str]:
 
 
 def _run_rules(call: Call, accounts: Sequence[Account], gaps: list[str]) -> list[Json]:
-    from postroom.tools.rule_arrivals import sort_new_mail
-
     runs: list[Json] = []
     for account in accounts:
+        # Loading the rules' engine takes longer than a sync that finds nothing.
+        with contextlib.suppress(StorageError):
+            if not own_rules.stored_text(call.room.state, account.source.key):
+                continue
+        from postroom.tools.rule_arrivals import sort_new_mail
+
         reports, problems = sort_new_mail(call, account)
         runs += [{"operation": each.operation, "changed": each.changed_count} for each in reports]
         with account.view() as view:

@@ -1,0 +1,51 @@
+"""What a command imports, which is most of the time that it takes."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+RUN_AND_LIST = """
+import json, sys
+from postroom.cli.main import main
+status = main()
+print(json.dumps([status, *sys.modules]))
+"""
+NEEDED_BY_NEITHER = [
+    *("mcp", "anyio", "asyncio", "rich", "selectolax", "email", "ssl", "imaplib", "logging"),
+    *("tempfile", "keyring", "cryptography", "tomlkit"),
+    *(f"postroom.{name}" for name in ("server", "outbox", "changes", "compose", "agenda")),
+    *(f"postroom.{name}" for name in ("cli.setup", "cli.install", "sources.imap", "mime.message")),
+    *(f"postroom.tools.{name}" for name in ("briefing", "reading", "sending", "updating")),
+]
+
+
+@pytest.fixture(scope="module")
+def imports_of(tmp_path_factory):
+    home = tmp_path_factory.mktemp("starting")
+    (home / "mail" / "cur").mkdir(parents=True)
+    (home / "mail" / "cur" / "1:2,S").write_text("From: a@example.org\nSubject: Lease\n\nHello\n")
+
+    def run(*words):
+        command = [sys.executable, "-c", RUN_AND_LIST, "--mail", home / "mail", *words]
+        environment = os.environ | {"POSTROOM_HOME": str(home)}
+        done = subprocess.run(command, env=environment, capture_output=True, check=True)
+        status, *modules = json.loads(done.stdout.splitlines()[-1])
+        assert status == 0
+        return set(modules)
+
+    run("sync")
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "own", "other"),
+    [(["search", "lease"], "searching", "syncing"), (["sync"], "syncing", "searching")],
+)
+def test_with_nothing_new_a_command_imports_only_its_own_tool(imports_of, words, own, other):
+    imported = imports_of(*words)
+
+    assert f"postroom.tools.{own}" in imported
+    assert imported & {*NEEDED_BY_NEITHER, f"postroom.tools.{other}"} == set()
