@@ -18,6 +18,8 @@ _BUSY_SECONDS = 60
 # Larger than SQLite's defaults: fewer system calls, and no page written twice in a commit.
 _PAGE_BYTES = 16384
 _CACHE_KIB = 16000
+# Otherwise the log stays as large as it ever was, for as long as any process has the file open.
+_KEPT_LOG_BYTES = 32 << 20
 # Faults of the file or the disk, as opposed to mistakes in our SQL.
 _STORAGE_FAULTS = (
     apsw.BusyError,
@@ -159,6 +161,7 @@ class Database:
         version = self._version(connection)
         connection.pragma("synchronous", self._synchronous)
         connection.pragma("cache_size", -_CACHE_KIB)
+        connection.pragma("journal_size_limit", _KEPT_LOG_BYTES)
         for name, function in self._functions.items():
             connection.create_scalar_function(name, function, deterministic=True)
         return version
