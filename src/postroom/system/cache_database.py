@@ -49,6 +49,13 @@ class CacheDatabase(Database):
             hint="Call again.",
         )
 
+    def close(self) -> None:
+        # The last to close a file deletes its log, again by name.
+        if self._idle and self.path.exists():
+            with contextlib.suppress(StorageError), self._replacing():
+                super().close()
+        super().close()
+
     def _explain(self, fault: Exception, connection: apsw.Connection | None) -> Exception:
         if connection and is_damage(fault):
             return self.set_aside(self._files[connection], str(fault))
@@ -84,7 +91,7 @@ class CacheDatabase(Database):
                 self._remove(".damaged")
 
     def _move_away(self, cause: str) -> None:
-        self.close()
+        super().close()
         try:
             with contextlib.suppress(FileNotFoundError):
                 put_in_place(self.path, self._beside(".damaged"))

@@ -1,0 +1,68 @@
+"""Four postroom processes and another client on one account, while things go wrong."""
+
+import os
+import random
+import time
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tests.soak import checks
+from tests.soak.crew import Crew
+from tests.soak.faults import TIMEOUT, Faults, OrderlyProxy
+from tests.soak.other_client import OtherClient
+from tests.support.dovecot import Dovecot
+from tests.support.room import opened, write_config
+from tests.support.smtp import SmtpServer
+
+_LONGEST_PAUSE = 0.5
+_SETTINGS = """file_sent = "always"
+max_sends_per_hour = 100000
+max_changes_per_day = 100000
+"""
+
+
+class Soak:
+    """The seed fixes each party's choices. How they interleave is up to the machine."""
+
+    def __init__(self, stack, seed):
+        home = Path(os.environ["POSTROOM_HOME"])
+        home.mkdir(exist_ok=True)
+        self._chance = random.Random(seed)
+        self._is_paused = True
+        self._mailbox = stack.enter_context(Dovecot(tls=False)).new_user()
+        self._proxy = stack.enter_context(OrderlyProxy(self._mailbox.server.port))
+        self._smtp = stack.enter_context(SmtpServer("none"))
+        self._other = OtherClient(self._mailbox, seed)
+        self.crew = stack.enter_context(closing(Crew(home, seed)))
+        self.faults = Faults(
+            seed, self.crew, self._mailbox, self._proxy, self._smtp, home / "cache"
+        )
+
+    def work(self):
+        """Let everyone get on for a moment."""
+        if self._is_paused:
+            self._configure(TIMEOUT)
+        self._is_paused = False
+        self.crew.fill()
+        self._other.act()
+        time.sleep(self._chance.uniform(0, _LONGEST_PAUSE))
+
+    def evidence(self):
+        """Kills every process first. `work` starts them again."""
+        self.crew.stop()
+        self.faults.disarm()
+        self._is_paused = True
+        self._configure(timeout=60)
+        with opened() as tools:
+            return checks.gather(tools, self._other, self.crew, self._smtp)
+
+    def _configure(self, timeout):
+        account = self._mailbox.account_toml(port=self._proxy.port)
+        account = account.replace("imap = { ", f"imap = {{ timeout = {timeout}, ")
+        write_config(account + self._smtp.toml() + _SETTINGS)
+
+
+@contextmanager
+def soaking(seed):
+    with ExitStack() as stack:
+        yield Soak(stack, seed)

@@ -1,0 +1,107 @@
+"""One of the postroom processes: it does one thing after another until it is killed."""
+
+import json
+import logging
+import os
+import random
+import sys
+import time
+import traceback
+
+from postroom.app.desk import Desk
+from postroom.model.errors import PostroomError
+from postroom.outbox.items import State
+from tests.support.room import Refused, opened
+
+FOLDERS = ("INBOX", "Archive", "Projects", "Trash")
+_WEIGHTS = {"sync": 2, "search": 3, "move": 4, "mark": 3, "undo": 3, "stage": 2, "review": 3}
+
+
+class Worker(logging.Handler):
+    """Tells the soak what it is about to do, and what it was told, through a pipe."""
+
+    def __init__(self, tools, pipe, name):
+        super().__init__(logging.ERROR)
+        self.tools, self.pipe, self.label = tools, pipe, name
+        self.chance = random.Random(name)
+        self.desk = Desk(tools.room)
+        self.serial = 0
+
+    def tell(self, *event):
+        os.write(self.pipe, json.dumps([os.getpid(), *event]).encode() + b"\n")
+
+    def emit(self, record):
+        self.tell("crash", self.format(record)[-3000:])
+
+    def run(self):
+        parent = os.getppid()
+        while os.getppid() == parent:
+            [action] = self.chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
+            self.tell("begin", action)
+            try:
+                getattr(self, action)()
+                self.tell("end", action)
+            except (Refused, PostroomError) as refusal:
+                self.tell("refused", refusal.code)
+            except Exception:
+                self.tell("crash", traceback.format_exc()[-3000:])
+            time.sleep(0.03)
+
+    def sync(self):
+        self.tools.sync_mail()
+
+    def search(self):
+        if ids := self.some("in:anywhere"):
+            self.tools.read_mail(ids=ids)
+
+    def some(self, query):
+        hits = self.tools.search_mail(query=query, limit=20)["items"]
+        return [hit["id"] for hit in self.chance.sample(hits, min(len(hits), 3))]
+
+    def move(self):
+        origin, to = self.chance.sample(FOLDERS, 2)
+        if ids := self.some(f"subject:ours in:{origin}"):
+            self.changed(self.tools.update_mail(ids=ids, from_folder=origin, move_to=to))
+
+    def mark(self):
+        change = {self.chance.choice(["read", "flagged"]): self.chance.random() < 0.5}
+        if ids := self.some("from:grace in:anywhere"):
+            self.changed(self.tools.update_mail(ids=ids, **change))
+
+    def undo(self):
+        listed = self.tools.list_operations(limit=8)["items"]
+        if changes := [each["operation"] for each in listed if "status" not in each]:
+            self.changed(self.tools.undo(operation=self.chance.choice(changes)))
+
+    def changed(self, result):
+        if result["changed"] and "status" not in result:
+            self.tell("changed", result["operation"], result["changed"])
+
+    def stage(self):
+        self.serial += 1
+        verdict = self.chance.choice(["wanted", "wanted", "unwanted"])
+        subject = f"{verdict} {self.label}.{self.serial}"
+        self.tools.send_mail(to="grace@example.com", subject=subject, body="Hello.")
+
+    def review(self):
+        """As an owner who never approves again what may have left."""
+        for item in self.desk.waiting():
+            if item.state not in (State.AWAITING_REVIEW, State.FAILED):
+                continue
+            if "unwanted" not in item.summary:
+                self.tell("approving", item.id)
+                self.desk.approve(item.id, item.digest)
+                break
+            if self.chance.random() < 0.3:
+                self.tools.undo(operation=item.id)
+        list(self.desk.tend())
+
+
+def work():
+    pipe_path, name, watches = sys.argv[1:]
+    with opened() as tools:
+        worker = Worker(tools, os.open(pipe_path, os.O_WRONLY), name)
+        logging.getLogger("postroom").addHandler(worker)
+        if watches == "True":
+            tools.room.watch()
+        worker.run()
