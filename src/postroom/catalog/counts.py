@@ -39,8 +39,8 @@ def count(view: View, selection: Selection, by: Grouping | None) -> Counts:
     keys = _KEYS[None if by == "folder" else by]
     rows = view.db.rows(
         f"SELECT {keys.format(allowed=scope.allows('t', selection.left_out))}, count(*),"
-        f" sum({scope.is_unread('hit.seq', selection.left_out)})"
-        f" FROM ({selection.sql()}) hit GROUP BY 1",
+        f" coalesce(sum({selection.is_unread('hit.seq')}), 0)"
+        f" FROM ({selection.sql()}) hit {'' if by in (None, 'folder') else 'GROUP BY 1'}",
         selection.bindings,
     )
     counts = Counts(sum(row[1] for row in rows), sum(row[2] for row in rows), Counter(), Counter())
@@ -72,8 +72,12 @@ _FOLDER_COUNTS = (
 
 def folder_sizes(view: View) -> dict[int, tuple[int, int]]:
     """Total and unread, for each folder that holds mail."""
-    rows = view.db.rows(
-        f"SELECT folder, {_FOLDER_COUNTS} FROM placements p WHERE {view.scope.allows('p')}"
-        " GROUP BY folder"
+    # With one count to a query, SQLite finds the distinct messages by the order of its index.
+    held = (
+        "SELECT count(DISTINCT message) FROM placements p"
+        f" WHERE folder = f.id AND {view.scope.allows('p')}"
     )
-    return {folder: (total, unread) for folder, total, unread in rows}
+    rows = view.db.rows(
+        f"SELECT id, ({held}), ({held} AND NOT flags & {Flag.SEEN.value}) FROM folders f"
+    )
+    return {folder: (total, unread) for folder, total, unread in rows if total}

@@ -67,20 +67,39 @@ class Selection:
             f"{scope.allows('p', self.left_out)} AND {self._test(And(rest), binds=True)}"
         )
         self.bindings["match"] = self.match
+        # Tests that every hit passes, and that spare most rows the subqueries of the full test.
+        self._flag_sieve = "1" if self._names_folders else _flag_sieve(parts)
+        self._message_sieve = " AND ".join(filter(None, map(_message_condition, parts)))
 
     def sql(self, low: int | None = None, high: int | None = None, *, columns: str = "") -> str:
         """Selects `seq`, within `low <= seq < high`."""
         low = self._low if low is None else max(low, self._low)
         high = self._high if high is None else min(high, self._high)
+        if not self.match and self._message_sieve and not self._names_folders:
+            return (
+                f"SELECT s.seq AS seq FROM messages s WHERE s.seq >= {low} AND s.seq < {high}"
+                f" AND {self._message_sieve} AND EXISTS(SELECT 1 FROM placements p"
+                f" WHERE p.message = s.seq AND {self.placement_test} LIMIT 1)"
+            )
         if not self.match:
             return (
-                "SELECT DISTINCT p.message AS seq FROM placements p"
-                f" WHERE p.message >= {low} AND p.message < {high} AND {self.placement_test}"
+                f"SELECT DISTINCT p.message AS seq FROM placements p WHERE p.message >= {low}"
+                f" AND p.message < {high} AND {self._flag_sieve} AND {self.placement_test}"
             )
         return (
             f"SELECT words.rowid AS seq{columns} FROM words WHERE words MATCH :match"
             f" AND words.rowid >= {low} AND words.rowid < {high} AND EXISTS(SELECT 1 FROM"
             f" placements p WHERE p.message = words.rowid AND {self.placement_test} LIMIT 1)"
+        )
+
+    def is_unread(self, message: str) -> str:
+        """SQL, for a hit. Where any mail may be one, listing the unread beats asking of each."""
+        if self.match or self._names_folders:
+            return self._scope.is_unread(message, self.left_out)
+        return (
+            f"{message} IN (SELECT message FROM placements q WHERE message >= {self._low}"
+            f" AND message < {self._high} AND NOT flags & {Flag.SEEN.value}"
+            f" AND {self._scope.allows('q', self.left_out)})"
         )
 
     def _is_indexed(self, part: Query) -> bool:
@@ -132,11 +151,10 @@ class Selection:
                 return self._flag_test(f"{_FLAG_TESTS[Mark.DRAFT]} OR @.folder IN {drafts}")
             case Is(mark) if mark in _FLAG_TESTS:
                 return self._flag_test(_FLAG_TESTS[mark])
-            case Is(mark):
-                return _message_test(f"traits & {_TRAITS[mark].value}")
-            case Sized(above, below):
-                low, high = -1 if above is None else above, _LAST_SEQ if below is None else below
-                return _message_test(f"size > {low} AND size < {high}")
+            case Is() | Sized():
+                return (
+                    f"(SELECT {_message_condition(query)} FROM messages m WHERE m.seq = p.message)"
+                )
             case Dated():
                 low, high = _seq_range([query])
                 return f"(p.message >= {low} AND p.message < {high})"
@@ -180,8 +198,21 @@ class Selection:
         return self._scope.any_placement("p.message", test, self.left_out)
 
 
-def _message_test(test: str) -> str:
-    return f"(SELECT {test} FROM messages m WHERE m.seq = p.message)"
+def _message_condition(query: Query) -> str:
+    """On the columns of `messages`; empty if the query is about anything else."""
+    match query:
+        case Is(mark) if mark in _TRAITS:
+            return f"traits & {_TRAITS[mark].value}"
+        case Sized(above, below):
+            low, high = -1 if above is None else above, _LAST_SEQ if below is None else below
+            return f"size > {low} AND size < {high}"
+    return ""
+
+
+def _flag_sieve(parts: list[Query]) -> str:
+    """Only one flag, since two may be on different placements. A draft needs none."""
+    marks = (part.mark for part in parts if isinstance(part, Is) and part.mark != Mark.DRAFT)
+    return next((_FLAG_TESTS[m].replace("@", "p") for m in marks if m in _FLAG_TESTS), "1")
 
 
 def _names_folders(query: Query) -> bool:
