@@ -1,0 +1,149 @@
+"""Each read tool through a server, on an indexed mailbox and on one that is being indexed."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from itertools import cycle
+from os import environ
+from typing import Any, NamedTuple
+
+from benchmarks.generated import COMMON_WORD, MIDDLING_WORD, NEWEST_WORD, RARE_WORD, mboxes
+from benchmarks.measuring import POSTROOM
+from benchmarks.scale_homes import Figures, Server, environment, new_home, percentiles, serving
+
+# How many times as long a call may take on ten times the mail.
+FLAT, LINEAR = 2, 10
+_MOST_CALLS, _FEWEST_CALLS, _SECONDS_EACH = 40, 3, 1.5
+_SYNC_SECONDS = 8
+
+
+class Case(NamedTuple):
+    name: str
+    limit: int
+    tool: str
+    calls: list[dict[str, Any]]  # made in turn
+    total: int | None = None  # where the way the mail was made tells it
+
+
+def _cases(server: Server, count: int) -> Iterator[Case]:
+    def search(name: str, query: str, total: int | None = None, **more: str) -> Case:
+        return Case(name, LINEAR, "search_mail", [{"query": query, **more}], total)
+
+    def ids(query: str) -> list[str]:
+        return [item["id"] for item in server.call("search_mail", query=query, limit=40)["items"]]
+
+    yield search("Rare word", RARE_WORD, 10)._replace(limit=FLAT)
+    yield search("Word in 1 of 200", MIDDLING_WORD, count // 200)
+    yield search("Word in 1 of 10", COMMON_WORD, count // 10)
+    yield search("Word in nearly all", "example")
+    yield search("No hits, with suggestions", RARE_WORD[:-2] + "ni", 0)
+    yield search("No query", "", count)
+    yield search("`is:unread in:inbox`", "is:unread in:inbox")
+    yield search("`is:flagged`", "is:flagged")
+    yield search("`has:attachment larger:5K`", "has:attachment larger:5K")
+    yield search("`from:me newer_than:365d`", "from:me newer_than:365d")
+    yield Case(
+        "Cursor, 5,000 hits deep", LINEAR, "search_mail", [_deep(server, count)], count // 10
+    )
+    yield search("Word in 1 of 10, by relevance", COMMON_WORD, count // 10, sort="relevance")
+    yield search("All mail, largest first", "", count, sort="largest")
+    yield search("All threads", "", group="thread")
+    yield Case("All threads, next page", LINEAR, "search_mail", [_next(server, group="thread")])
+    yield search("All attachments", "", group="attachment")
+    yield Case("Count all", LINEAR, "count_mail", [{}], count)
+    yield Case("Count by sender", LINEAR, "count_mail", [{"by": "sender"}], count)
+    yield Case("Count by month", LINEAR, "count_mail", [{"by": "month"}], count)
+    old = "older_than:3650d"
+    replies = ids(f"{MIDDLING_WORD} subject:re {old}")
+    yield Case("`read_thread`", FLAT, "read_thread", [{"id": each} for each in replies])
+    yield Case("`read_mail`", FLAT, "read_mail", [{"ids": [each]} for each in replies])
+    files = [{"id": each, "part": "2"} for each in ids(f"type:txt {old}")]
+    yield Case("`read_attachment`", FLAT, "read_attachment", files)
+    yield Case("`get_briefing`", FLAT, "get_briefing", [{}])
+    senders = server.call("count_mail", query="in:inbox -is:bulk newer_than:90d", by="sender")
+    names = [{"query": each["key"].partition("@")[0]} for each in senders["items"]]
+    yield Case("`search_contacts`", LINEAR, "search_contacts", names)
+    yield Case("`list_accounts`", LINEAR, "list_accounts", [{}])
+
+
+def _deep(server: Server, count: int) -> dict[str, Any]:
+    arguments = {"query": COMMON_WORD}
+    for _ in range(min(50, count // 2000)):
+        if cursor := server.call("search_mail", limit=100, **arguments).get("next_cursor"):
+            arguments["cursor"] = cursor
+    return arguments
+
+
+def _next(server: Server, **arguments: str) -> dict[str, Any]:
+    return {**arguments, "cursor": server.call("search_mail", **arguments)["next_cursor"]}
+
+
+def repeated(server: Server, case: Case) -> Figures:
+    walls: list[float] = []
+    cpus: list[float] = []
+    for arguments in cycle(case.calls):
+        answer, wall, cpu = server.timed(case.tool, arguments)
+        if case.total not in (None, answer.get("total")):
+            sys.exit(f"{case.name}: expected {case.total}, got {str(answer)[:500]}")
+        walls.append(wall)
+        cpus.append(cpu)
+        if len(walls) == _MOST_CALLS or (
+            len(walls) >= _FEWEST_CALLS and sum(walls) > _SECONDS_EACH
+        ):
+            break
+    return percentiles(walls, cpus) | {"limit": case.limit}
+
+
+def settle(server: Server) -> None:
+    """A new server first looks for changes, which is no part of any one call's cost."""
+    server.call("sync_mail")
+
+
+def reads(count: int) -> Figures:
+    calls = {}
+    with serving(str(count)) as server:
+        settle(server)
+        for case in _cases(server, count):
+            calls[case.name] = repeated(server, case)
+            cpu, memory = calls[case.name]["cpu"], server.peak_memory
+            print(f"  {case.name}: {cpu * 1e3:.1f} ms of CPU, {memory / 1e6:.0f} MB", flush=True)
+        return {"calls": calls, "memory": server.peak_memory}
+
+
+def reads_during_sync(count: int) -> Figures:
+    figures = {}
+    new_home("syncing", mboxes(count))
+    with serving("syncing") as server:
+        figures["The server itself"] = _while_incomplete(server)
+    home = new_home("syncing", mboxes(count))
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*POSTROOM, "sync"], env=environ | environment(home), **quiet) as sync:
+        try:
+            while sync.poll() is None and not any(home.rglob("catalog-*-wal")):
+                time.sleep(0.1)
+            with serving("syncing") as server:
+                figures["Another process"] = _while_incomplete(server)
+        finally:
+            sync.terminate()
+    return figures
+
+
+def _while_incomplete(server: Server) -> Figures:
+    """From the first answer that has the newest message."""
+    while not (newest := server.call("search_mail", query=NEWEST_WORD)["items"]):
+        time.sleep(0.1)
+    calls = [
+        ("search_mail", {"query": COMMON_WORD}),
+        ("search_mail", {"query": "is:unread in:inbox"}),
+        ("read_thread", {"id": newest[0]["id"]}),
+    ]
+    walls: list[float] = []
+    end = time.monotonic() + _SYNC_SECONDS
+    for tool, arguments in cycle(calls):
+        answer, wall, _ = server.timed(tool, arguments)
+        walls.append(wall)
+        if time.monotonic() > end or (arguments is calls[0][1] and "incomplete" not in answer):
+            break
+        time.sleep(0.02)
+    return percentiles(walls, walls) | {"memory": server.peak_memory}
