@@ -115,3 +115,14 @@ def test_odd_files_stop_nothing(tmp_path, monkeypatch):
     assert "new/loop" in found["loop"].error
     assert found["packed"].raw == RAW
     assert (found["huge"].raw, found["huge"].size) == ((RAW * 10)[:100] + b"\n", len(RAW) * 10)
+
+
+def test_after_a_listing_usual_and_unusual_names_are_read_and_nothing_outside(
+    tmp_path, monkeypatch
+):
+    reader = maildir(tmp_path, "cur/a:2,S", "cur/b:2,S", "cur/c:2,Sxy", "new/d")
+    (tmp_path / "tmp" / "outside:2,S").write_bytes(RAW)
+    first_scan(reader)
+    assert fetch(reader, "../tmp/outside", "unlisted") == []
+    monkeypatch.setattr("postroom.sources.maildir.listing.Files.add_listing", pytest.fail)
+    assert [copy.raw for copy in fetch(reader, *"abcd")] == [RAW] * 4

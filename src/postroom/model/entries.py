@@ -9,6 +9,7 @@ from postroom.model.mailbox import Entry
 
 _CHUNK = 400
 _FEW = 25 * _CHUNK
+_AS_LOCATOR = object()  # stands for a UID that the locator spells, as on IMAP
 
 
 def packed(entries: Iterable[Entry]) -> Sequence[Entry]:
@@ -62,6 +63,12 @@ class _Packed(Sequence[Entry]):
         return list(map(Entry, *marshal.loads(self._chunks[number])))
 
 
+def _entry(locator: str, rest: tuple[Any, ...]) -> Entry:
+    if rest[-1] is _AS_LOCATOR:
+        rest = (*rest[:-1], int(locator))
+    return Entry(locator, *rest)
+
+
 class EntriesByLocator(Mapping[str, Entry]):
     """Entries that differ only in their locator share the rest."""
 
@@ -71,15 +78,17 @@ class EntriesByLocator(Mapping[str, Entry]):
 
     def put(self, locator: str, *rest: Any) -> None:
         """Takes all the fields of an `Entry`."""
-        has_uid = rest[-1] is not None
+        if rest[-1] is not None and str(rest[-1]) == locator:
+            rest = (*rest[:-1], _AS_LOCATOR)
+        has_uid = rest[-1] not in (None, _AS_LOCATOR)
         self._rests[locator] = rest if has_uid else self._shared.setdefault(rest, rest)
 
     def __getitem__(self, locator: str) -> Entry:
-        return Entry(locator, *self._rests[locator])
+        return _entry(locator, self._rests[locator])
 
     def get(self, locator: str, default: Any = None) -> Any:
         rest = self._rests.get(locator)
-        return Entry(locator, *rest) if rest else default
+        return _entry(locator, rest) if rest else default
 
     def __contains__(self, locator: object) -> bool:
         return locator in self._rests

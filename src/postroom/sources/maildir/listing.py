@@ -70,7 +70,10 @@ class LastSeen:
     def __init__(self, files: Files) -> None:
         counts = Counter(form for form in files.forms.values() if form[1] is not None)
         self._usual = usual = max(counts, key=counts.__getitem__, default=None)
-        self._others = {at: form for at, form in files.forms.items() if form != usual}
+        # Copies, since a few scattered survivors would keep the memory of the whole listing.
+        self._others = {
+            at.encode().decode(): form for at, form in files.forms.items() if form != usual
+        }
 
     def path(self, locator: str) -> str | None:
         """For a locator that was not listed, one where no file was."""
