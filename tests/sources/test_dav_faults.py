@@ -10,6 +10,7 @@ from postroom.model.errors import PermissionDenied
 from postroom.model.records import StoreKind
 from postroom.sources.dav import connections
 from postroom.sources.dav.client import Client
+from postroom.sources.dav.credentials import Authorization
 from postroom.sources.dav.sites import is_same_site, origin_of
 from tests.support.calendars import calendar, event
 from tests.support.room import Refused, opened
@@ -112,9 +113,10 @@ def test_the_login_follows_to_a_sibling_host_but_not_down_to_http():
         ["https://dav.example.org/", "https://p7.example.org/", "http://p7.example.org/"],
         [],
     )
+    login = Authorization("ada", lambda: "x")
     with pytest.raises(PermissionDenied, match="not encrypted"):
-        Client(hops[0], lambda: "Bearer x", Redirecting()).request("GET", hops[0])
-    assert asked == [(url, "Bearer x") for url in hops[:2]]
+        Client(hops[0], login, Redirecting()).request("GET", hops[0])
+    assert asked == [(url, "Basic YWRhOng=") for url in hops[:2]]
 
 
 def test_the_principal_gives_several_homes_and_the_owners_addresses(serve):

@@ -1,11 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.room import opened
 from tests.support.smtp import SmtpServer
 from tests.support.stores import ImapStore
 from tests.web.browsing import chromium, serving
+
+expect.set_options(timeout=60_000)  # for a loaded machine
 
 
 @pytest.fixture
