@@ -67,7 +67,10 @@ def get_briefing(
         if len(items) < len(sections[name])
     ]
     cut = f"Cut to fit; call again for {', '.join(cuts)}. " if cuts else ""
-    present = {name: [item for item in items if "id" in item] for name, items in shown.items()}
+    present = {
+        name: [item for item in items if "id" in item or "operation" in item]
+        for name, items in shown.items()
+    }
     return present | frame | {"incomplete": (cut + lacking).strip()}
 
 
