@@ -53,6 +53,9 @@ class Downloads:
     def is_empty(self) -> bool:
         return not self._rows("SELECT 1 FROM downloads LIMIT 1")
 
+    def count(self) -> int:
+        return sum(count for count, _ in self._rows("SELECT count(*), 0 FROM downloads"))
+
     def keep(self, copies: Iterable[tuple[Key, Fetched]]) -> None:
         packer = Packer(checked=True)
         rows = [(*key, copy.size, int(copy.extent), packer.pack(copy.raw)) for key, copy in copies]

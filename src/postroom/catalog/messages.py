@@ -162,5 +162,12 @@ def drop_vanished(db: Transaction, before: float) -> list[Key]:
     return [row[1:] for row in gone]
 
 
+def count_unplaced(db: Transaction, downloads: int) -> int:
+    """About how many of so many downloads are of mail that lies in no folder."""
+    textless = db.value(f"SELECT count(*) FROM messages WHERE traits & {Trait.TEXTLESS.value}")
+    unknown = downloads - db.value("SELECT count(*) FROM messages") + textless
+    return int(max(0, unknown) + db.value("SELECT count(*) FROM vanished"))
+
+
 def download_keys(db: Transaction) -> set[Key]:
     return set(db.rows("SELECT identity, digest FROM messages"))

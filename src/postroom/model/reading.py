@@ -28,6 +28,7 @@ class Scan(NamedTuple):
     # Copies with a body, of a source that lists some without. Known ones that came without
     # are fetched again.
     with_text: Sequence[Entry] = ()
+    unlisted: int = 0  # older copies, which `scan_newest` leaves to the next scan
 
 
 class Fetched(NamedTuple):
@@ -81,6 +82,14 @@ class MailReader(Protocol):
 class MailServer(Protocol):
     """What a source behind a network offers besides. Its text is worth keeping."""
 
+    def scan_together(
+        self, since: Mapping[str, Checkpoint], known: Callable[[str], Mapping[str, Entry]]
+    ) -> dict[str, Scan]:
+        """As `scan`, for those of these folders that can share their round trips."""
+
+    def scan_newest(self, folder: str) -> Scan | None:
+        """The newest copies of a folder that was never scanned, if listing all takes long."""
+
     def search(self, folder: str, epoch: str, text: str, body_only: bool = False) -> list[Entry]:
         """The copies whose headers or body hold `text`, in the server's view, newest first."""
 
@@ -88,7 +97,7 @@ class MailServer(Protocol):
         """One MIME part with its own headers, or nothing if the server does not give it."""
 
     def wait_for_change(self, timeout: float, stop: threading.Event) -> bool:
-        """Wait until the Inbox may have changed (True), or for `timeout` or `stop`."""
+        """Wait until mail may have changed (True), or for `timeout` or `stop`."""
 
     def describe(self) -> dict[str, Any]:
         """Connect and report capabilities, quota, namespaces and server ID, as JSON values."""

@@ -21,6 +21,7 @@ from postroom.sync.folder_sync import FolderSync
 from postroom.sync.layout import Layout
 from postroom.sync.parsers import Parsers
 from postroom.sync.pipeline import Backlog, Batch, Store, collecting_rarely, harvests
+from postroom.sync.scanning import with_scans
 from postroom.sync.target import Target
 
 BATCH_SIZE = 400
@@ -61,19 +62,33 @@ class AccountSync:
         ]
         with contextlib.closing(self._parsers), collecting_rarely():
             batches: list[Batch] = []
-            for sync in syncs:
-                with self._containing_faults(sync):
-                    sync.scan()
+            for sync, made in with_scans(self._target, syncs):
+                is_new = bool(self._target.source.server) and not sync.epoch
+                if is_new and sync.stored.folder.role == Role.INBOX:
+                    self._fetch_newest(sync)
+                if not sync.failed:
+                    with self._containing_faults(sync):
+                        sync.scan(made)
                 own = [(sync, sync.new[at : at + BATCH_SIZE]) for at in _starts(sync.new)]
                 # The newest of these answer most questions; they don't wait for other listings.
                 is_urgent = sync.stored.folder.role in (Role.INBOX, Role.SENT)
-                if is_urgent and len(own) > 1 and len(syncs) > 1:
+                if is_urgent and len(own) > (0 if is_new else 1) and len(syncs) > 1:
                     self._fetch([own.pop(0)], FolderSync.commit)
                 batches += own
             if not (self._fetch(batches, FolderSync.commit) and self._fetch_missing_text(syncs)):
                 return False
         self._tidy(layout, started, clean=not any(sync.failed for sync in syncs))
         return True
+
+    def _fetch_newest(self, sync: FolderSync) -> None:
+        """The first answer about a large Inbox does not wait for all of it to be listed."""
+        server = self._target.source.server
+        with self._containing_faults(sync):
+            if server and (newest := server.scan_newest(sync.stored.name)):
+                sync.scan(newest)
+                if sync.new:
+                    self._fetch([(sync, sync.new)], FolderSync.commit)
+        sync.new = ()
 
     def _list_folders(self) -> tuple[Layout, dict[str, StoredFolder]]:
         settings = self._target.settings

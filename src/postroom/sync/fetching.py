@@ -11,6 +11,7 @@ from postroom.model.reading import Fetched
 from postroom.sync.parsers import Parsers
 from postroom.sync.target import Target
 
+_HEADERS_PER_MESSAGE = 10  # that cost as much to download
 _CHUNK_BYTES = 2_000_000  # parsing is quicker in long runs
 
 
@@ -23,11 +24,18 @@ class Harvest:
 
 
 class Fetcher:
-    def __init__(self, target: Target, parsers: Parsers) -> None:
+    def __init__(self, target: Target, parsers: Parsers, message_count: int = 1) -> None:
         self._target = target
         self._parsers = parsers
         self._is_remote = target.source.server is not None
-        self._has_downloads = self._is_remote and not target.catalog.downloads.is_empty()
+        self._has_downloads = self._is_remote and self._may_reuse_downloads(message_count)
+
+    def _may_reuse_downloads(self, message_count: int) -> bool:
+        """Whether enough could be found among them to repay fetching all headers first."""
+        if not (kept := self._target.catalog.downloads.count()):
+            return False
+        with self._target.catalog.reading() as db:
+            return messages.count_unplaced(db, kept) * _HEADERS_PER_MESSAGE >= message_count
 
     def fetch(self, folder: str, epoch: str, locators: Sequence[str]) -> Harvest:
         """Safe to call from several threads."""

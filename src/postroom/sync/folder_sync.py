@@ -10,7 +10,7 @@ from postroom.catalog.folders import Progress, StoredFolder
 from postroom.model.entries import packed
 from postroom.model.errors import Stale
 from postroom.model.mailbox import Entry, Folder
-from postroom.model.reading import Checkpoint
+from postroom.model.reading import Checkpoint, Scan
 from postroom.sync.fetching import Harvest
 from postroom.sync.layout import Layout
 from postroom.sync.target import Target
@@ -37,8 +37,9 @@ class FolderSync:
         self._unreadable: list[str] = []
         self.failed = False
 
-    def scan(self) -> None:
+    def scan(self, made: Scan | None = None) -> None:
         """Apply flag changes and removals, and list in `new` what must be fetched."""
+        self.stored, self._unreadable = self.stored._replace(progress=self._progress), []
         catalog, stored = self._target.catalog, self.stored
         before = stored.progress.checkpoint
 
@@ -47,7 +48,7 @@ class FolderSync:
             with catalog.reading() as db:
                 return placements.entries(db, stored.id)
 
-        scan = self._target.source.reader.scan(stored.name, before, known)
+        scan = made or self._target.source.reader.scan(stored.name, before, known)
         self.epoch, self._finished_at = scan.checkpoint.epoch, scan.checkpoint
         renumbered = self.epoch != before.epoch
         if scan.labels:
@@ -63,7 +64,7 @@ class FolderSync:
             self.new = packed(chain(self.new, completed))
         resume_at = Checkpoint(self.epoch, "" if renumbered else before.cursor)
         checkpoint = resume_at if self.new else scan.checkpoint
-        self._progress = Progress(checkpoint, len(self.new), gap=scan.gap)
+        self._progress = Progress(checkpoint, len(self.new) + scan.unlisted, gap=scan.gap)
         if not (renumbered or changed or gone or self._progress != stored.progress):
             return
         with catalog.writing() as db:

@@ -16,6 +16,7 @@ from postroom.sync.target import Target
 
 # Below this many messages, starting processes costs more than it saves.
 _WORTH_PROCESSES = 1000
+_WORTH_CONNECTING = 8  # batches, for a second connection
 # Each commit adds a segment to the word index, which must be sorted and later merged.
 _COMMIT_CHARACTERS = 4_000_000
 _COMMIT_SECONDS = 2.0
@@ -32,22 +33,24 @@ def harvests(
     target: Target, parsers: Parsers, batches: Sequence[Batch]
 ) -> Generator[Callable[[], Harvest], None, None]:
     """In order. Later batches are fetched and parsed while earlier ones are written."""
-    fetcher = Fetcher(target, parsers)
+    message_count = sum(len(entries) for _, entries in batches)
+    fetcher = Fetcher(target, parsers, message_count)
 
     def fetch(sync: FolderSync, entries: Sequence[Entry]) -> Harvest:
         locators = [entry.locator for entry in entries]
         return Harvest() if sync.failed else fetcher.fetch(sync.stored.name, sync.epoch, locators)
 
-    message_count = sum(len(entries) for _, entries in batches)
     workers = worker_count(message_count)
     if message_count >= _WORTH_PROCESSES:
         prepare_for_bulk_work()
-    if not workers or message_count < _WORTH_PROCESSES:
+    in_processes = workers and message_count >= _WORTH_PROCESSES
+    if not (in_processes or (target.source.server and len(batches) >= _WORTH_CONNECTING)):
         yield from (partial(fetch, *batch) for batch in batches)
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    parsers.use_processes(workers)
+    if in_processes:
+        parsers.use_processes(workers)
     # One more than there are parsers, so that the next mail is at hand when one is free.
     # A server allows us three connections, and one stays free for reads.
     pool = ThreadPoolExecutor(2 if target.source.server else workers + 1)

@@ -19,6 +19,9 @@ from postroom.tools.results import sentence
 _SERVER_PATIENCE = 3.0
 _COMMAND_PATIENCE = 15.0
 _PROGRESS_SECONDS = 0.2
+# So many messages outlast a server's patience, so it answers once the newest are in.
+_LONG_SYNC = 10_000
+_EAGER_SECONDS = 0.05
 
 
 class Survey:
@@ -29,7 +32,7 @@ class Survey:
         rounds = {each: each.scheduler.check_before_read() for each in self.accounts}
         for each, awaited in rounds.items():
             if awaited:
-                wait_for(call, each, awaited, self._patience(each))
+                wait_for(call, each, awaited, self._patience(each), self.room.is_watching)
         self._checking = {each for each, r in rounds.items() if r and not r.done.is_set()}
 
     def _patience(self, account: Account) -> float:
@@ -82,16 +85,21 @@ class Survey:
         return sentence(self.gaps)
 
 
-def wait_for(call: Call, account: Account, awaited: Round, patience: float) -> None:
+def wait_for(
+    call: Call, account: Account, awaited: Round, patience: float, is_eager: bool = False
+) -> None:
     """Progress is read from the catalog, since another process may be doing the work."""
     first: int | None = None
+    step = _EAGER_SECONDS if is_eager else _PROGRESS_SECONDS
     while not call.cancelled.is_set():
         left = awaited.requested + patience - time.monotonic()
-        if awaited.done.wait(max(0, min(left, _PROGRESS_SECONDS))) or left <= 0:
+        if awaited.done.wait(max(0, min(left, step))) or left <= 0:
             return
         with contextlib.suppress(StorageError), account.view() as view:
             arrivals = get_status(view.db, "arrivals") or 0
             pending = sum(each.progress.pending or 0 for each in view.scope.stored.values())
+            if is_eager and arrivals and pending >= _LONG_SYNC:
+                return
             if view.scope.hidden:
                 arrivals = sum(total for total, _ in folder_sizes(view).values())
             first = arrivals if first is None else first

@@ -86,14 +86,38 @@ class Connection:
         try:
             untagged = self.wire.run(name, *arguments, literal=literal)
         except Refused as refusal:
-            if is_throttled(refusal.reason):
-                raise Throttled(refusal.reason, is_connected=True) from None
-            if is_session_over(refusal.reason):
-                raise Dismissed(f"{self._host} ended the session: {refusal.reason}") from None
+            self._check_refusal(refusal.reason)
             large_folders.as_plain_fetches(refusal.untagged)
             raise
         self.expunged += len(untagged.get("EXPUNGE", ())) + large_folders.count_vanished(untagged)
         return large_folders.as_plain_fetches(untagged)
+
+    def run_together(self, commands: Sequence[tuple[Any, ...]]) -> list[Untagged | None]:
+        """In one round trip. None for a command that is refused."""
+        answers = self.wire.run_together(commands)
+        for refusal, _ in answers:
+            self._check_refusal(refusal)
+        return [None if refusal else untagged for refusal, untagged in answers]
+
+    def list_each(self, folders: Sequence[bytes]) -> list[tuple[FolderState | None, Untagged]]:
+        """Open each folder and fetch all its flags, in one round trip."""
+        if not folders:
+            return []
+        self.folder, self.state, self.writable = folders[-1], None, False
+        commands: list[tuple[Any, ...]] = []
+        for folder in folders:
+            commands += [("EXAMINE", *self._opening(folder)), ("UID", b"FETCH 1:* (UID FLAGS)")]
+        answers = self.run_together(commands)
+        states = [self._state_in(opened or {}) for opened in answers[::2]]
+        if not states[-1]:
+            self.folder = None
+        return [(state, found or {}) for state, found in zip(states, answers[1::2], strict=True)]
+
+    def _check_refusal(self, reason: str) -> None:
+        if is_throttled(reason):
+            raise Throttled(reason, is_connected=True) from None
+        if is_session_over(reason):
+            raise Dismissed(f"{self._host} ended the session: {reason}") from None
 
     def ask(self, capability: str, name: str, *arguments: bytes) -> Untagged:
         """Run a command that we can do without. Empty if it is not offered, or refused."""
@@ -132,27 +156,35 @@ class Connection:
     def _open(self, command: str, folder: bytes, epoch: str | None) -> tuple[FolderState, Untagged]:
         self.folder = self.state = None
         self.writable = command == "SELECT"
-        condstore = "CONDSTORE" in self.capabilities
         try:
-            untagged = self.run(command, quote(folder), *[b"(CONDSTORE)"] * condstore)
+            untagged = self.run(command, *self._opening(folder))
         except Refused as refusal:
             if "[NONEXISTENT]" in refusal.reason.upper() or "doesn't exist" in refusal.reason:
                 raise NotFound(f"The server has no folder {printable(folder)}.") from None
             raise
-        validity = responses.number(untagged, "UIDVALIDITY")
-        count = responses.number(untagged, "EXISTS")
-        if validity is None or count is None:
+        self.state = self._state_in(untagged)
+        if self.state is None:
             raise ProtocolError(f"The server gave no UIDVALIDITY or size for {printable(folder)}.")
-        next_uid = responses.number(untagged, "UIDNEXT") or 0
-        modseq = (responses.number(untagged, "HIGHESTMODSEQ") or 0) if condstore else 0
         self.folder, self.expunged = folder, 0
-        self.state = FolderState(str(validity), count, next_uid, modseq)
         if epoch is not None and epoch != self.state.epoch:
             raise Stale(
                 f"The server has renumbered the folder {printable(folder)}.",
                 hint="Call sync_mail, then try again.",
             )
         return self.state, untagged
+
+    def _opening(self, folder: bytes) -> list[bytes]:
+        return [quote(folder), *[b"(CONDSTORE)"] * ("CONDSTORE" in self.capabilities)]
+
+    def _state_in(self, untagged: Untagged) -> FolderState | None:
+        validity, count, next_uid, modseq = (
+            responses.number(untagged, name)
+            for name in ("UIDVALIDITY", "EXISTS", "UIDNEXT", "HIGHESTMODSEQ")
+        )
+        if validity is None or count is None:
+            return None
+        modseq = modseq if "CONDSTORE" in self.capabilities else 0
+        return FolderState(str(validity), count, next_uid or 0, modseq or 0)
 
     def has_open(self, folder: bytes, epoch: str, uid: int) -> bool:
         """Whether the folder is open read-only, and since late enough to show this UID."""

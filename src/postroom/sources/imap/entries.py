@@ -1,7 +1,7 @@
 """Turns a folder's flags, keywords and Gmail labels into entries."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from postroom.model.mailbox import Entry, Flag, Folder, Role
 from postroom.sources.imap import responses
@@ -32,6 +32,7 @@ _SYSTEM_LABELS = {
 }
 
 _Marks = tuple[int, tuple[str, ...], tuple[str, ...]]
+Listing = dict[int, _Marks]  # by UID; far smaller than entries
 
 
 def is_tag(word: bytes) -> bool:
@@ -56,9 +57,19 @@ class EntryLister:
         # Renaming a label changes entries without touching their messages.
         self.labels_checksum = zlib.crc32(b"\n".join(sorted(self._by_label)))
 
-    def list_uids(self, connection: Connection, uids: bytes, *modifiers: bytes) -> dict[int, Entry]:
+    def list_uids(self, connection: Connection, uids: bytes, *modifiers: bytes) -> Listing:
         untagged = connection.run("UID", b"FETCH", uids, b"(%s)" % self.items, *modifiers)
-        entries: dict[int, Entry] = {}
+        return self.marks_in(untagged)
+
+    def entries_of(self, connection: Connection, uids: Iterable[int]) -> dict[int, Entry]:
+        """Those that are there."""
+        listed: Listing = {}
+        for uid_set in responses.uid_sets(uids):
+            listed |= self.list_uids(connection, uid_set)
+        return {uid: Entry(str(uid), *marks, uid) for uid, marks in listed.items()}
+
+    def marks_in(self, untagged: responses.Untagged) -> Listing:
+        listed: Listing = {}
         last_labels: dict[int, bytes] = {}
         for uid, flags, labels in responses.flag_rows(untagged.get("FETCH", ())):
             if self._labelled:
@@ -67,22 +78,25 @@ class EntryLister:
                 if labels is None:
                     continue
                 last_labels[uid] = labels
-            entries[uid] = self.entry(uid, flags, labels)
-        return entries
+            listed[uid] = self._shared_marks(flags, labels)
+        return listed
 
     def entry(self, uid: int, flags: bytes, labels: bytes | None) -> Entry:
+        return Entry(str(uid), *self._shared_marks(flags, labels), uid)
+
+    def _shared_marks(self, flags: bytes, labels: bytes | None) -> _Marks:
         marks = self._marks.get((flags, labels))
         if marks is None:
             marks = self._marks[flags, labels] = self._read_marks(flags, labels)
-        return Entry(str(uid), *marks, uid)
+        return marks
 
-    def in_sync_order(self, entries: Iterable[Entry]) -> list[Entry]:
+    def in_sync_order(self, listed: Listing) -> Iterator[Entry]:
         """Newest first, but in All Mail the Inbox and Sent come before the rest."""
-        ordered = sorted(entries, key=lambda entry: entry.uid or 0, reverse=True)
+        ordered = sorted(listed, reverse=True)
         if self._labelled:
             first = {self._by_role.get(Role.INBOX), self._by_role.get(Role.SENT)}
-            ordered.sort(key=lambda entry: first.isdisjoint(entry.shown_in))
-        return ordered
+            ordered.sort(key=lambda uid: first.isdisjoint(listed[uid][2]))
+        return (Entry(str(uid), *listed[uid], uid) for uid in ordered)
 
     def _read_marks(self, flag_list: bytes, labels: bytes | None) -> _Marks:
         flags, tags = 0, set()

@@ -13,7 +13,7 @@ from postroom.sources.imap.pool import Pool
 
 SMALL_MESSAGE = 256 << 10  # up to here, asking for parts costs more than it saves
 GROUP_BYTES = 8 << 20
-GROUP_MESSAGES = 300  # their UIDs always fit one command
+GROUP_MESSAGES = 400  # their UIDs always fit one command
 # A message may make the server hang up. When this many in a row seem to, they are not the cause.
 MAX_DISMISSALS = 12
 MAX_SILENT_DROPS = 3

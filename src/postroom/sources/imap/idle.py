@@ -1,4 +1,4 @@
-"""Waits for the Inbox to change, with IDLE (RFC 2177) where the server has it."""
+"""Waits for the Inbox to change (IDLE, RFC 2177), and other folders too (NOTIFY, RFC 5465)."""
 
 import threading
 import time
@@ -16,7 +16,8 @@ RENEW_SECONDS = 240.0
 REST_SECONDS = 300.0
 _SHORT_LIFE = 10.0
 _SLICE = 0.2  # between looks at `stop`
-_NEWS = {"EXISTS", "EXPUNGE", "FETCH", "UIDFETCH", "VANISHED"}
+_NEWS = {"EXISTS", "EXPUNGE", "FETCH", "UIDFETCH", "VANISHED", "STATUS"}
+_EVENTS = b"(MessageNew MessageExpunge FlagChange)"
 
 
 class InboxWatch:
@@ -29,6 +30,7 @@ class InboxWatch:
         self._changes = 0
         self._started = self._renewed = self._rest_until = 0.0
         self._short_lives = 0
+        self._may_notify = True
         self._any_scanned = False
         self._inbox_scanned: FolderState | None = None
 
@@ -78,6 +80,7 @@ class InboxWatch:
             self._release()
             short = time.monotonic() - self._started < _SHORT_LIFE
             self._short_lives = self._short_lives + 1 if short else 0
+            self._may_notify &= self._short_lives < 2  # it may be what the server trips over
             if self._short_lives > 2:
                 self._rest_until = time.monotonic() + REST_SECONDS
             return True
@@ -97,8 +100,12 @@ class InboxWatch:
             self._rest_until = float("inf")
             return False
         state = connection.examine(INBOX)
+        news: Untagged = {}
+        if self._may_notify:
+            wanted = b"SET (selected %s) (personal %s)" % (_EVENTS, _EVENTS)
+            news = connection.ask("NOTIFY", "NOTIFY", wanted)
         missed = self._any_scanned and state != self._inbox_scanned
-        return _is_news(connection.wire.start_idle()) or missed
+        return _is_news(news | connection.wire.start_idle()) or missed
 
     def _release(self, *, reusable: bool = False) -> None:
         if self._connection:

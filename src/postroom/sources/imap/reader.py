@@ -4,19 +4,21 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from postroom.model.errors import NotFound
+from postroom.model.errors import NotFound, ProtocolError
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched, Scan
 from postroom.sources.imap import responses
 from postroom.sources.imap.connection import Connection
 from postroom.sources.imap.entries import EntryLister
+from postroom.sources.imap.errors import Dropped, TimedOut
 from postroom.sources.imap.fetch import Download
 from postroom.sources.imap.folders import FolderMap, list_folders
 from postroom.sources.imap.idle import InboxWatch
+from postroom.sources.imap.many_folders import scan_together
 from postroom.sources.imap.pool import Pool
 from postroom.sources.imap.queries import describe_server, search_text
-from postroom.sources.imap.scan import scan_folder
+from postroom.sources.imap.scan import scan_folder, scan_newest
 from postroom.sources.provider_quirks import quirks_of_preset
 
 
@@ -26,6 +28,7 @@ class ImapReader:
         self._connect = connect
         self._quirks = quirks_of_preset(preset)
         self._folder_map: FolderMap | None = None
+        self._may_pipeline = True
         self.pool = Pool(self._connect_and_note)
         self._watch = InboxWatch(self.pool)
 
@@ -49,6 +52,29 @@ class ImapReader:
 
         return self.pool.read(compare)
 
+    def scan_together(
+        self, since: Mapping[str, Checkpoint], known: Callable[[str], Mapping[str, Entry]]
+    ) -> dict[str, Scan]:
+        if not self._may_pipeline:
+            return {}
+        folders = self._folder_map or self._list_folders()
+        listed = {name: since[name] for name in since if name in folders.by_name}
+        closings = self.pool.closings
+        try:
+            return self.pool.read(lambda each: scan_together(each, folders, listed, known))
+        except (Dropped, ProtocolError) as fault:
+            if closings != self.pool.closings:
+                raise
+            # A server that loses commands sent ahead falls silent, and would do so every time.
+            self._may_pipeline = not isinstance(fault, TimedOut)
+            return {}
+
+    def scan_newest(self, folder: str) -> Scan | None:
+        folders = self.folder_map(folder)
+        lister = EntryLister(folders, folders.by_name[folder])
+        name = folders.server_names[folder]
+        return self.pool.read(lambda each: scan_newest(each, each.examine(name), lister))
+
     def fetch(
         self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
     ) -> Iterator[Fetched]:
@@ -68,9 +94,7 @@ class ImapReader:
             connection.examine(folders.server_names[folder], epoch or None)
             uids = search_text(connection, text, body_only)
             lister = EntryLister(folders, folders.by_name[folder])
-            listed: dict[int, Entry] = {}
-            for uid_set in responses.uid_sets(uids):
-                listed |= lister.list_uids(connection, uid_set)
+            listed = lister.entries_of(connection, uids)
             return [listed[uid] for uid in reversed(uids) if uid in listed]
 
         return self.pool.read(find)

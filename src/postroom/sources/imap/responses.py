@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta, timezone
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple, TypeAlias
 
 from postroom.model.errors import ProtocolError
@@ -16,18 +16,24 @@ Untagged: TypeAlias = dict[str, list[Piece]]
 _QUOTED = rb'"(?:[^"\\]|\\.)*"'
 _STRING = re.compile(_QUOTED + rb"|\S+", re.DOTALL)
 _LIST = re.compile(rb"\(([^)]*)\) +(%s|\S+) +(.*)" % _QUOTED, re.DOTALL)
-_USUAL_FLAGS = re.compile(rb"\d+ \(UID (\d+) FLAGS \(([^)]*)\)(?: MODSEQ \(\d+\))?\)")
+_USUAL_FLAGS = re.compile(rb"\d+ \(UID (\d{1,20}) FLAGS \(([^)]*)\)(?: MODSEQ \(\d+\))?\)")
 _FLAG_ITEMS = re.compile(
-    rb'UID (\d+)|FLAGS \(([^)]*)\)|X-GM-LABELS \(((?:%s|[^")])*)\)' % _QUOTED, re.I | re.DOTALL
+    rb'UID (\d{1,20}+)\b|FLAGS \(([^)]*)\)|X-GM-LABELS \(((?:%s|[^")])*)\)' % _QUOTED,
+    re.I | re.DOTALL,
 )
 _COPY_ITEMS = re.compile(
     _FLAG_ITEMS.pattern + rb"|BODY\[([^\]]*)\](?:<\d+>)? (%s|NIL)" % _QUOTED, re.I | re.DOTALL
 )
-_COPYUID = re.compile(rb"\d+ (\d+(?:[:,]\d+)*) (\d+(?:[:,]\d+)*)")
+_SIZE_AND_DATE = re.compile(
+    rb'\d+ \(UID (\d{1,10}) INTERNALDATE "([^"\\]*)" RFC822\.SIZE (\d{1,10})\)'
+)
+_BEFORE_BODY = re.compile(rb"\d+ \(UID (\d{1,10}) BODY\[\] \{\d+\}")
+_STATUS = re.compile(rb"(%s|\S+) +\(([^()]*)\) *" % _QUOTED, re.DOTALL)
+_COPYUID = re.compile(rb"\d+ (%b) (%b)(?!\d)" % ((rb"\d{1,20}+(?:[:,]\d{1,20}+)*+",) * 2))
 _DATE = re.compile(rb" ?(\d+)-(\w{3})-(\d{4}) (\d+):(\d+):(\d+) ([+-])(\d\d)(\d\d)")
 _MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
 # RFC 7162 4 asks for command lines under 8,192 bytes.
-_UID_SET_BYTES = 4000
+_UID_SET_BYTES = 4400
 _MAX_UID = 2**32 - 1
 
 
@@ -107,13 +113,36 @@ def fetched_items(pieces: Iterable[Piece]) -> dict[int, dict[bytes, Any]]:
     """The items of FETCH responses by UID. A response that makes no sense is left out."""
     messages: dict[int, dict[bytes, Any]] = {}
     for response in _responses(pieces):
-        match parse(response):
-            case (_, tuple(values)):
-                pairs = zip(values[::2], values[1::2], strict=False)
-                items = {name.upper(): value for name, value in pairs if isinstance(name, bytes)}
-                if isinstance(uid := items.get(b"UID"), int):
-                    messages.setdefault(uid, {}).update(items)
+        items = _usual_items(response) or _any_items(response)
+        if isinstance(uid := items.get(b"UID"), int):
+            messages.setdefault(uid, {}).update(items)
     return messages
+
+
+def _usual_items(response: list[Piece]) -> dict[bytes, Any]:
+    """The two answers that a sync gets for every message do without the general parser."""
+    first = response[0]
+    if isinstance(first, tuple):
+        if response[1] == b")" and (match := _BEFORE_BODY.fullmatch(first[0])):
+            return {b"UID": int(match[1]), b"BODY[]": first[1]}
+    elif match := _SIZE_AND_DATE.fullmatch(first or b""):
+        return {b"UID": int(match[1]), b"INTERNALDATE": match[2], b"RFC822.SIZE": int(match[3])}
+    return {}
+
+
+def _any_items(response: list[Piece]) -> dict[bytes, Any]:
+    match parse(response):
+        case (_, tuple(values)):
+            pairs = zip(values[::2], values[1::2], strict=False)
+            return {name.upper(): value for name, value in pairs if isinstance(name, bytes)}
+    return {}
+
+
+def statuses(pieces: Iterable[Piece]) -> Iterator[tuple[bytes, dict[bytes, int]]]:
+    """Each folder's name, with its numbers."""
+    for match in filter(None, map(_STATUS.fullmatch, _lines(pieces))):
+        told = re.findall(rb"\b([A-Z]+) (\d{1,20})\b", match[2].upper())
+        yield _unquote(match[1]), {item: int(value) for item, value in told}
 
 
 def parsed(pieces: Iterable[Piece]) -> list[tuple[Any, ...]]:
@@ -133,13 +162,13 @@ def parse(response: list[Piece]) -> tuple[Any, ...]:
 
 def found_uids(untagged: Untagged) -> list[int]:
     """The result of UID SEARCH, ascending."""
-    words = b" ".join(_lines(untagged.get("SEARCH", ()))).split()
-    return sorted({int(word) for word in words if word.isdigit()})
+    words = re.finditer(rb"(?<!\S)\d{1,10}(?!\S)", b" ".join(_lines(untagged.get("SEARCH", ()))))
+    return [uid for uid, _ in groupby(sorted(int(word[0]) for word in words))]
 
 
 def number(untagged: Untagged, name: str) -> int | None:
     values = [line.strip() for line in _lines(untagged.get(name, ()))]
-    return int(values[-1]) if values and values[-1].isdigit() else None
+    return int(values[-1]) if values and re.fullmatch(rb"\d{1,20}", values[-1]) else None
 
 
 def words(untagged: Untagged, name: str) -> list[str]:

@@ -1,15 +1,19 @@
 """Finds how a folder differs from the catalog, with as little traffic as the server allows."""
 
-from collections.abc import Callable, Collection, Mapping
+from array import array
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from postroom.model.entries import packed
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.reading import Checkpoint, Scan
 from postroom.sources.imap import responses
 from postroom.sources.imap.connection import Connection, FolderState
-from postroom.sources.imap.entries import EntryLister
+from postroom.sources.imap.entries import EntryLister, Listing
 
 LISTING_CHUNK = 20_000  # messages per command
+LARGE_FOLDER = 2000
+_NEWEST = 100
 
 
 class _Cursor(NamedTuple):
@@ -27,8 +31,7 @@ def scan_folder(
     known: Callable[[], Mapping[str, Entry]],
 ) -> Scan:
     """`state` is that of the folder which the connection has just opened."""
-    now = _Cursor(state.modseq, state.next_uid, state.messages, lister.labels_checksum)
-    checkpoint = Checkpoint(state.epoch, " ".join(map(str, now)))
+    now, checkpoint = _cursor_of(state, lister), checkpoint_of(state, lister)
     gap = ""
     if window := connection.window(state):
         gap = f"The provider shows only the newest {window:,} messages of a folder."
@@ -58,9 +61,44 @@ def scan_folder(
     elif present is not None:
         checkpoint = Checkpoint(state.epoch)  # so that the next scan lists everything
         gap = f"The server listed only {len(present):,} of {state.messages:,} messages."
-    changed = (e for e in listed.values() if not same_epoch or catalog.get(e.locator) != e)
+    changed = _changed(lister, listed, catalog if same_epoch else {})
     labels = [Folder(name, is_label=True) for name in sorted(lister.unlisted_labels)]
-    return Scan(checkpoint, lister.in_sync_order(changed), gone, labels, gap)
+    return Scan(checkpoint, changed, gone, labels, gap)
+
+
+def scan_of_listing(
+    state: FolderState,
+    lister: EntryLister,
+    listed: Listing,
+    since: Checkpoint,
+    known: Callable[[], Mapping[str, Entry]],
+) -> Scan:
+    """`listed` is all that the folder holds."""
+    catalog = known() if since.epoch == state.epoch else {}
+    gone = [key for key in catalog if int(key) not in listed]
+    return Scan(checkpoint_of(state, lister), _changed(lister, listed, catalog), gone)
+
+
+def scan_newest(connection: Connection, state: FolderState, lister: EntryLister) -> Scan | None:
+    if state.messages < LARGE_FOLDER or state.next_uid <= _NEWEST:
+        return None
+    listed = lister.list_uids(connection, b"%d:*" % (state.next_uid - _NEWEST))
+    if not 0 < len(listed) < state.messages:
+        return None
+    entries = list(lister.in_sync_order(listed))
+    return Scan(Checkpoint(state.epoch), entries, unlisted=state.messages - len(listed))
+
+
+def checkpoint_of(state: FolderState, lister: EntryLister) -> Checkpoint:
+    return Checkpoint(state.epoch, " ".join(map(str, _cursor_of(state, lister))))
+
+
+def _cursor_of(state: FolderState, lister: EntryLister) -> _Cursor:
+    return _Cursor(state.modseq, state.next_uid, state.messages, lister.labels_checksum)
+
+
+def _changed(lister: EntryLister, listed: Listing, known: Mapping[str, Entry]) -> Sequence[Entry]:
+    return packed(e for e in lister.in_sync_order(listed) if known.get(e.locator) != e)
 
 
 def _usable_cursor(text: str, now: _Cursor) -> _Cursor | None:
@@ -84,13 +122,11 @@ def _only_grew(
     return now.messages == before.messages + arrived and all(uid in changed for uid in ahead)
 
 
-def _list_everything(
-    connection: Connection, state: FolderState, lister: EntryLister
-) -> dict[int, Entry]:
+def _list_everything(connection: Connection, state: FolderState, lister: EntryLister) -> Listing:
     if state.messages <= LISTING_CHUNK:
         return lister.list_uids(connection, b"1:*")
-    uids = _all_uids(connection)
-    listed: dict[int, Entry] = {}
+    uids = array("Q", _all_uids(connection))
+    listed: Listing = {}
     for start in range(0, len(uids), LISTING_CHUNK):
         chunk = uids[start : start + LISTING_CHUNK]
         listed |= lister.list_uids(connection, b"%d:%d" % (chunk[0], chunk[-1]))

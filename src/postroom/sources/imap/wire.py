@@ -1,10 +1,11 @@
 """imaplib over our own socket: no short line limit, no log, and errors of our own."""
 
 import imaplib
+import re
 import socket
 import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -17,9 +18,14 @@ from postroom.sources.imap.errors import Dismissed, Dropped, Refused, Throttled,
 from postroom.sources.imap.quirks import is_throttled
 from postroom.sources.imap.responses import Untagged, printable
 
+imaplib.Commands.setdefault("NOTIFY", ("AUTH", "SELECTED"))
+
 MAX_LINE = 128 << 20  # a SEARCH result of ten million UIDs is one line
 MAX_LITERAL = 1 << 30
 _SEND_BYTES = 1 << 16
+_RECEIVE_BYTES = 1 << 18
+_FETCH = re.compile(rb"\* (\d+) FETCH( \([^\r\n{]*(?:\{(\d+)\})?)\r\n")
+_LITERAL = re.compile(rb"\{(\d+)\}\Z")
 _LINGER = struct.Struct("HH" if sys.platform == "win32" else "ii")
 
 
@@ -59,6 +65,25 @@ class Wire(imaplib.IMAP4):
         if status != "OK":
             raise Refused(command, printable(text), untagged)
         return untagged
+
+    def run_together(self, commands: Sequence[tuple[Any, ...]]) -> list[tuple[str, Untagged]]:
+        """In one round trip (RFC 9051 5.5). For each: why it was refused, if so, and the answer.
+
+        They must be few enough for the socket to hold, since nothing is read meanwhile.
+        """
+        answers = []
+        with self._failures():
+            tags = [self._new_tag() for _ in commands]
+            lines = (
+                b" ".join((tag, name.encode(), *arguments)) + b"\r\n"
+                for tag, (name, *arguments) in zip(tags, commands, strict=True)
+            )
+            self.send(b"".join(lines))
+            for tag in tags:
+                status, [text] = self._get_tagged_response(tag)
+                refusal = "" if status == "OK" else printable(text) or status
+                answers.append((refusal, self._take_untagged()))
+        return answers
 
     def turn_on(self, extension: bytes) -> Untagged:
         """RFC 5161. imaplib passes it on only if it believes that no folder is open."""
@@ -159,6 +184,20 @@ class Wire(imaplib.IMAP4):
                 hint="Try again. If it lasts, check the account's port and security.",
             ) from None
 
+    def _get_response(self) -> Any:
+        """A FETCH comes for every message, and imaplib tries five patterns on each."""
+        if not (match := _FETCH.match(self._received)):
+            return super()._get_response()  # type: ignore[misc]
+        line, size = b"".join(match.group(1, 2)), match[3]
+        del self._received[: match.end()]
+        pieces: Any = self.untagged_responses.setdefault("FETCH", [])
+        while size:
+            pieces.append((line, self.read(int(size))))
+            line = self._get_line()
+            size = more[1] if (more := _LITERAL.search(line)) else b""
+        pieces.append(line)
+        return line
+
     # The rest replaces imaplib's transport.
 
     def open(self, host: str = "", port: int = 0, timeout: float | None = None) -> None:
@@ -189,13 +228,14 @@ class Wire(imaplib.IMAP4):
         return self._consume(end + 1)
 
     def _receive(self) -> None:
-        data = self.sock.recv(1 << 16)
+        data = self.sock.recv(_RECEIVE_BYTES)
         if not data:
             raise ConnectionError("closed by the server")
         self._received += data
 
     def _consume(self, size: int) -> bytes:
-        data = bytes(self._received[:size])
+        with memoryview(self._received) as view:
+            data = view[:size].tobytes()
         del self._received[:size]
         return data
 

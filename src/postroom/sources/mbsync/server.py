@@ -92,18 +92,13 @@ class Server:
     def entries(self, folder: str, epoch: str, uids: Collection[int]) -> dict[int, Entry]:
         """Those of the copies that are there."""
         from postroom.sources.imap.entries import EntryLister
-        from postroom.sources.imap.responses import uid_sets
 
         name = self.imap_name(folder)
         folders = self.reader.folder_map(name)
 
         def look(connection: "Connection") -> dict[int, Entry]:
             connection.examine(folders.server_names[name], epoch)
-            lister = EntryLister(folders, folders.by_name[name])
-            found: dict[int, Entry] = {}
-            for uid_set in uid_sets(uids):
-                found |= lister.list_uids(connection, uid_set)
-            return found
+            return EntryLister(folders, folders.by_name[name]).entries_of(connection, uids)
 
         return self.reader.pool.read(look)
 
