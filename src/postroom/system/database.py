@@ -168,7 +168,8 @@ class Database:
 
     def _version(self, connection: apsw.Connection) -> int:
         sql = "SELECT user_version, EXISTS(SELECT 1 FROM sqlite_schema) FROM pragma_user_version"
-        [(version, has_tables)] = connection.execute(sql).fetchall()
+        rows: list[Any] = connection.execute(sql).fetchall()
+        [(version, has_tables)] = rows
         if version > len(self._migrations):
             raise self._newer()
         if version < 0 or bool(version) != bool(has_tables):
