@@ -37,20 +37,25 @@ class Counts(NamedTuple):
 def count(view: View, selection: Selection, by: Grouping | None) -> Counts:
     scope = view.scope
     keys = _KEYS[None if by == "folder" else by]
-    rows = view.db.rows(
+    rows = view.db.sorted_stream(
         f"SELECT {keys.format(allowed=scope.allows('t', selection.left_out))}, count(*),"
         f" coalesce(sum({selection.is_unread('hit.seq')}), 0)"
         f" FROM ({selection.sql()}) hit {'' if by in (None, 'folder') else 'GROUP BY 1'}",
         selection.bindings,
     )
-    counts = Counts(sum(row[1] for row in rows), sum(row[2] for row in rows), Counter(), Counter())
-    if by == "folder":
-        rows = _by_folder(view, selection)
+    all_total = all_unread = 0
+    total_by_key: Counter[str] = Counter()
+    unread_by_key: Counter[str] = Counter()
     for lines, total, unread in rows:
+        all_total += total
+        all_unread += unread
         for key in set((lines or "").split("\n")) - {""}:
-            counts.total_by_key[key] += total
-            counts.unread_by_key[key] += unread
-    return counts
+            total_by_key[key] += total
+            if unread:
+                unread_by_key[key] += unread
+    for name, total, unread in _by_folder(view, selection) if by == "folder" else ():
+        total_by_key[name], unread_by_key[name] = total, unread
+    return Counts(all_total, all_unread, total_by_key, unread_by_key)
 
 
 def _by_folder(view: View, selection: Selection) -> list[tuple[str, int, int]]:

@@ -27,7 +27,7 @@ _RANKS = {
 
 def messages(view: View, selection: Selection, sort: Sort) -> Iterator[Place]:
     sql = f"SELECT rank, tie, seq FROM ({_ranked(selection, sort)}) ORDER BY {_order(sort)}"
-    return view.db.stream(sql, selection.bindings)
+    return view.db.sorted_stream(sql, selection.bindings)
 
 
 def threads(view: View, selection: Selection, sort: Sort) -> Iterator[tuple[Any, int, int, int]]:
@@ -43,7 +43,7 @@ def threads(view: View, selection: Selection, sort: Sort) -> Iterator[tuple[Any,
             " ORDER BY rank, tie ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING))"
             " WHERE place = 1 ORDER BY rank, tie"
         )
-    return view.db.stream(sql, selection.bindings)
+    return view.db.sorted_stream(sql, selection.bindings)
 
 
 def attachments(
@@ -53,7 +53,7 @@ def attachments(
     has_words = any(isinstance(term, Text) for term, _ in terms(selection.query))
     # This spares reading the summary, which is wide, of every hit.
     wanted = "1" if has_words else f"traits & {Trait.ATTACHMENT.value}"
-    rows = view.db.stream(
+    rows = view.db.sorted_stream(
         f"SELECT rank, tie, seq, attachments FROM ({_ranked(selection, sort)})"
         " CROSS JOIN messages USING(seq) CROSS JOIN summaries USING(seq)"
         f" WHERE {wanted} AND attachments != '' ORDER BY {_order(sort)}",

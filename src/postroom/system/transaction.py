@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import apsw
 
 _STEPS_BETWEEN_CHECKS = 1000
+_SORTING_KIB = 4000
 
 Bindings = Sequence[Any] | Mapping[str, Any]
 # What a statement may raise because of its file. Damaged text fails to decode.
@@ -45,6 +47,17 @@ class Transaction:
             yield from self._connection.execute(sql, bindings)
         except FAULTS as fault:
             raise self._explain(fault) from None
+
+    def sorted_stream(self, sql: str, bindings: Bindings = ()) -> Iterator[Any]:
+        """For a statement that sorts before its first row. Each of its sorts would otherwise
+        take as much memory again as the page cache."""
+        usual = self.value("PRAGMA cache_size")
+        self.run(f"PRAGMA cache_size = -{_SORTING_KIB}")
+        try:
+            rows = self.stream(sql, bindings)
+            return chain([*islice(rows, 1)], rows)
+        finally:
+            self.run(f"PRAGMA cache_size = {usual}")
 
     def column(self, sql: str, bindings: Bindings = ()) -> list[Any]:
         try:
