@@ -5,6 +5,8 @@ import dataclasses
 import inspect
 import json
 import re
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import postroom
@@ -15,6 +17,7 @@ from postroom.outbox.items import State
 from postroom.server import endpoint, prompts, resources
 from postroom.tools.declaration import Effect
 from postroom.tools.registry import all_tools
+from tests.support.mail import mail
 from tests.support.room import Refused
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -112,13 +115,14 @@ def _python():
         if inspect.isfunction(method) and not re.match(r"_[a-z]", name):
             yield f"python Session.{name}"
             for each in list(inspect.signature(method).parameters.values())[1:]:
-                yield f"python Session.{name} {each.name}"
+                if each.name != "_":
+                    yield f"python Session.{name} {each.name}"
                 if each.default is each.empty and "VAR" not in each.kind.name:
                     yield f"python Session.{name} {each.name}{_REQUIRED}"
 
 
 def _fields(name, value):
-    if isinstance(value, dict):
+    if isinstance(value, dict) and not name.endswith(" senders"):  # whose keys are addresses
         for key, inner in value.items():
             yield from _fields(f"{name} {key}", inner)
     elif isinstance(value, list):
@@ -129,18 +133,25 @@ def _fields(name, value):
 
 
 def _results(home, tools):
+    today = {"to": home.imap.email, "date": datetime.fromtimestamp(time.time(), UTC)}
+    html = '<p>Can you come?</p><p style="display:none">Some words that nobody sees.</p>'
+    home.imap.deliver("INBOX", mail("Lunch", "Can you come?", html=html, **today))
+    daily = {"start": "2026-01-01", "recurrence": "FREQ=DAILY", "status": "tentative"}
+    tools.manage_event(action="create", title="Daily", **daily)
     tools.sync_mail()
+    lunch = tools.only("subject:Lunch")["id"]
+    tools.update_mail(ids=[tools.only("subject:Moved account:old")["id"]], move_to="trash")
     lease = tools.only("subject:Lease")["id"]
     letter = {"to": "bo@example.net", "subject": "Fields", "body": "Hi"}
     contact = tools.search_contacts(query="Lindqvist")["items"][0]["id"]
     calls = [
         ("list_accounts", {}),
-        ("search_mail", {"limit": 20}),
-        ("search_mail", {"query": "tag:paid"}),
+        ("search_mail", {"limit": 1}),
+        ("search_mail", {"query": "tag:paid OR Lease"}),
         ("search_mail", {"query": "rent", "group": "attachment"}),
         ("search_mail", {"query": "form:ada"}),
         ("count_mail", {"by": "sender"}),
-        ("read_mail", {"ids": [lease, "<Meeting@x>", tools.only("subject:News")["id"]]}),
+        ("read_mail", {"ids": [lease, lunch, "<Meeting@x>", tools.only("subject:News")["id"]]}),
         ("read_thread", {"id": lease}),
         ("read_attachment", {"id": lease}),
         ("get_briefing", {"since": "2026-01-01"}),
@@ -156,6 +167,8 @@ def _results(home, tools):
         ("update_mail", {"query": "subject:Lease", "read": True}),
         ("update_mail", {"ids": [lease, "0" * 12], "read": True}),
         ("undo", {}),
+        ("undo", {"operation": home.notes["old Moved"]}),
+        ("unsubscribe", {"ids": [tools.only("subject:News")["id"]]}),
         ("save_draft", letter),
         ("send_mail", letter),
         ("respond_to_invite", {"id": "<Meeting@x>", "response": "decline"}),

@@ -1,0 +1,163 @@
+"""The files that each release wrote still work."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from postroom.app.desk import Desk
+from postroom.catalog.downloads import Downloads
+from postroom.config.loading import parse_settings
+from postroom.server.endpoint import Endpoint
+from postroom.sources.oauth.tokens import Tokens
+from postroom.sources.thunderbird.live.pairing import read_pairing
+from postroom.state.overlays import Overlays
+from postroom.version import __version__
+from tests.compatibility import living
+from tests.compatibility.home import PROFILE, RELEASES, clock_moved, restored
+from tests.support.mail import mail
+from tests.support.stores import subject_of
+
+STATES = ("awaiting_review", "approved", "sent", "failed", "unknown", "cancelled", "expired")
+
+
+@pytest.fixture(params=sorted(RELEASES.glob("*")), ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+def copies(tools, account):
+    """Each subject's folders and marks."""
+    hits = tools.search_mail(query="in:anywhere", account=account, limit=200)["items"]
+    return {
+        hit["subject"]: {*hit["folders"], *hit.get("tags", ()), *hit.keys() & {"unread", "flagged"}}
+        for hit in hits
+    }
+
+
+def left(home):
+    return [subject_of(each.raw) for each in home.smtp.received]
+
+
+def test_this_major_version_has_saved_files():
+    assert (RELEASES / f"{__version__.split('.')[0]}.0.0" / "mail.json").exists()
+
+
+def test_released_migrations_are_never_edited(release):
+    released = json.loads((release / "mail.json").read_bytes())["notes"]["migrations"]
+    now = living.migration_digests()
+
+    assert {name: now[name][: len(digests)] for name, digests in released.items()} == released
+
+
+def test_every_table_was_saved_with_rows(release):
+    uri = (release / "home/state/state.sqlite").as_uri() + "?immutable=1"
+    with closing(sqlite3.connect(uri, uri=True)) as db:
+        tables = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
+        empty = [name for (name,) in tables if not db.execute(f"SELECT 1 FROM {name}").fetchall()]
+
+    assert tables and empty == []
+
+
+def test_mail_keeps_its_ids_and_every_change_can_be_undone(release, tmp_path):
+    with restored(release, tmp_path) as (home, tools):
+        notes = home.notes
+        assert len(tools.walk("list_operations")) == notes["operations"]
+        tools.sync_mail()
+        hits = tools.search_mail(query="in:anywhere", limit=200)["items"]
+        assert sorted(hit["id"] for hit in hits) == notes["ids"]
+
+        for account in ("work", "old"):
+            assert tools.update_mail(plan=notes[f"{account} plan"])["changed"] == 1
+            for change in (
+                *("Moved", "Marked", "Copied", "Trashed", "undo", "append"),
+                *("create", "rename", "delete"),
+            ):
+                undone = tools.undo(operation=notes[f"{account} {change}"])
+                assert (undone["changed"], undone.get("skipped")) == (1, None), change
+        assert tools.undo(operation=notes["work unsubscribe"])["changed"] == 1
+
+        tools.sync_mail()
+        for account in ("work", "old"):
+            now = copies(tools, account)
+            for subject in ("Moved", "Marked", "Copied", "Trashed"):
+                assert now[subject] == {"INBOX", "unread"}
+            assert now["Redone"] == {"Archive", "unread"}
+            assert now["Planned"] == {"INBOX", "unread", "flagged"}
+            assert "Trash" in now["Appended"] and "Purged" not in now
+            [listed] = tools.list_accounts(account=account)["items"]
+            names = {folder["name"] for folder in listed["folders"]}
+            assert names & {"Made", "Before", "After", "Dropped"} == {"Before", "Dropped"}
+
+
+def test_searches_contacts_events_and_rules_work_and_can_be_undone(release, tmp_path):
+    with restored(release, tmp_path) as (home, tools):
+        tools.sync_mail()
+        assert tools.subjects("saved:Settled") == ["Marked", "Marked"]
+        assert tools.search_contacts(query="Acme")["items"][0]["emails"] == ["bo@example.net"]
+        assert tools.list_events(query="Dentist")["total"] == 1
+        home.imap.deliver("INBOX", mail("Gas bill"))
+        tools.sync_mail()
+        assert tools.only("subject:bill")["flagged"]
+
+        for change in ("search", "contact", "event", "work rule", "old rule"):
+            assert tools.undo(operation=home.notes[change])["changed"] == 1, change
+
+        assert "saved_searches" not in tools.list_accounts()
+        assert tools.search_contacts(query="Acme")["total"] == 0
+        assert tools.search_contacts(query="Lindqvist")["total"] == 1
+        assert tools.list_events(query="Dentist")["total"] == 0
+        assert tools.list_rules()["total"] == 0
+
+
+def test_the_outbox_delivers_what_was_approved_and_nothing_else(release, tmp_path):
+    with restored(release, tmp_path) as (home, tools):
+        tools.sync_mail()
+        status = {item["operation"]: item.get("status") for item in tools.walk("list_operations")}
+        assert tuple(status[home.notes[state]] for state in STATES) == STATES
+        list(Desk(tools.room).tend())
+        assert left(home) == []
+
+        with clock_moved(1800):
+            list(Desk(tools.room).tend())
+            assert left(home) == ["approved"]
+            for item in ("awaiting_review", "failed", "answer", "leaving", "event in review"):
+                assert home.approve(tools, home.notes[item]) == "sent", item
+
+        assert left(home)[:3] == ["approved", "awaiting_review", "failed"]
+        assert [each.recipients for each in home.smtp.received[3:]] == [
+            ("grace@example.com",),
+            ("leave@example.com",),
+        ]
+        assert ("INBOX", "Question", "R") in home.imap.contents()
+        assert ("Sent", "approved", "S") in home.imap.contents()
+        events = tools.list_events(start="2040-03-02", end="2040-03-09")["items"]
+        assert [event["title"] for event in events] == ["Checked", "Budget für 2040"]
+
+
+def test_secrets_overlays_and_downloads_are_found(release, tmp_path):
+    with restored(release, tmp_path) as (home, tools):
+        state_dir, config = home.root / "state", home.root / "config.toml"
+        signed_in = parse_settings(config.read_bytes(), config).accounts[2]
+        assert Tokens(signed_in, state_dir).current() == living.GRANT.access_token
+        assert read_pairing(PROFILE, state_dir) == living.PAIRING
+        endpoint = Endpoint(None, 0, state_dir)
+        endpoint.listener.close()
+        assert endpoint.admits_token(f"Bearer {home.notes['http_token']}")
+
+        overlays = Overlays(tools.room.state, living.MIRROR)
+        assert overlays.folders()["Bills"]._replace(revision="") == living.FOLDER_NOTE
+        assert overlays.copies("Bills") == {3: living.COPY_NOTE}
+
+        [file] = home.root.glob("cache/**/downloads.sqlite")
+        with closing(Downloads(file)) as downloads:
+            before = downloads.keys()
+            assert "Lease" in [subject_of(downloads.get(key).raw) for key in before]
+            traffic = tools.room.accounts[0].target.traffic
+            spent = traffic.last_day()
+            tools.sync_mail()
+            assert tools.subjects("rent Fridays") == ["Lease"]
+            assert list(home.root.glob("cache/**/downloads.sqlite")) == [file]
+            assert downloads.keys() <= before
+            assert 0 < spent <= traffic.last_day()
