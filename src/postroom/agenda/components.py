@@ -98,11 +98,16 @@ def parse_calendar(text: str) -> Component:
                 del stack[names.index(name) :]
             elif name == root.name:
                 del stack[1:]
-        elif (own := stack[-1].lines) and own[-1][-1] == "=" and _QUOTED_PRINTABLE.match(own[-1]):
+        elif (own := stack[-1].lines) and own[-1][-1] == "=" and _is_quoted_printable(own[-1]):
             own[-1] = own[-1][:-1] + line
         else:
             own.append(line)
     return root
+
+
+def _is_quoted_printable(line: str) -> bool:
+    """Asked again for each piece of a line, so it looks only at the start."""
+    return bool(_QUOTED_PRINTABLE.match(line, 0, 500))
 
 
 def split_calendar(text: str) -> Listing:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 _MOST_OCTETS = 75
-_BREAK = re.compile(r"\r*\n|\r")
-_FOLD = re.compile(r"\n+[ \t]")
+_FOLD = re.compile(r"\n(?<!\n\n)\n*+[ \t]")
 # All that some reader takes for the end of a line.
 _ANY_BREAK = re.compile("\r\n|[\n\r\x0b\x0c\x85\u2028\u2029]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
@@ -24,7 +23,7 @@ class Line(NamedTuple):
 
 def unfold(text: str) -> list[str]:
     """The logical lines, whatever ends them. Blank ones are dropped."""
-    joined = _FOLD.sub("", _BREAK.sub("\n", text.removeprefix("\ufeff")))
+    joined = _FOLD.sub("", text.removeprefix("\ufeff").replace("\r", "\n"))
     return [line for line in joined.split("\n") if line.strip()]
 
 

@@ -84,10 +84,15 @@ def _number(name: str, text: str) -> int:
     return int(text)
 
 
-def expand(rule: Rule, first: datetime, start: datetime, end: datetime) -> Iterator[datetime]:
-    """The rule's times from `start` to `end`, both included. Raises: TooMuchWork."""
+def expand(
+    rule: Rule, first: datetime, start: datetime, end: datetime, among: int = 1
+) -> Iterator[datetime]:
+    """The rule's times from `start` to `end`, both included. Raises: TooMuchWork.
+
+    The work allowed is shared `among` the rules of one event or zone.
+    """
     left = rule.count
-    for moment in _Walk(rule, first).times(first if left else max(first, start), end):
+    for moment in _Walk(rule, first, among).times(first if left else max(first, start), end):
         if moment > end:
             return
         if moment >= start:
@@ -97,8 +102,8 @@ def expand(rule: Rule, first: datetime, start: datetime, end: datetime) -> Itera
 
 
 class _Walk:
-    def __init__(self, rule: Rule, first: datetime) -> None:
-        self._rule, self._first, self._steps = rule, first, 0
+    def __init__(self, rule: Rule, first: datetime, among: int) -> None:
+        self._rule, self._first, self._steps_left = rule, first, _MOST_STEPS // among
         self._by, self._weekdays = dict(rule.by), rule.weekdays
         if not self._weekdays and not self._by.keys() & {"BYMONTHDAY", "BYYEARDAY"}:
             if rule.frequency == "WEEKLY" or "BYWEEKNO" in self._by:
@@ -132,8 +137,8 @@ class _Walk:
                     yield moment
 
     def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > _MOST_STEPS:
+        self._steps_left -= steps
+        if self._steps_left < 0:
             raise TooMuchWork
 
     def _periods(self, start: datetime, last: int) -> Iterator[list[datetime]]:

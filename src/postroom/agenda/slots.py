@@ -11,6 +11,7 @@ from postroom.agenda.moments import Moment, MomentReader
 from postroom.agenda.recurrence import Rule, TooMuchWork, expand, parse_rule
 
 _MOST_COUNTED = 5000
+_MOST_RULES = 10
 
 
 class Slots:
@@ -31,7 +32,8 @@ class Slots:
         first = self._anchor.wall
 
         def by(rules: list[Rule]) -> Iterator[datetime]:
-            return heapq.merge(*(expand(r, first, low, min(high, self.until(r))) for r in rules))
+            walks = (expand(r, first, low, min(high, self.until(r)), len(rules)) for r in rules)
+            return heapq.merge(*walks)
 
         dated = sorted(slot for slot in {first, *self.added} if low <= slot <= high)
         unwanted = by(self._exclusion_rules)
@@ -83,12 +85,15 @@ class Slots:
         if rule.count and rule.count <= _MOST_COUNTED:
             first = self._anchor.wall
             with contextlib.suppress(TooMuchWork):
-                return max(expand(rule, first, first, self.until(rule)), default=first)
+                times = expand(rule, first, first, self.until(rule), len(self.rules))
+                return max(times, default=first)
         return self.until(rule)
 
     def _rules(self, name: str) -> list[Rule]:
-        rules = []
-        for line in self._master.all(name):
+        rules, lines = [], self._master.all(name)
+        if len(lines) > _MOST_RULES:
+            self.problems.append(f"has more than {_MOST_RULES} {name}s, and the rest are not read")
+        for line in lines[:_MOST_RULES]:
             try:
                 if line.value.strip():
                     self.until(rule := parse_rule(line.value))

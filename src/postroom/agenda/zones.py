@@ -52,10 +52,12 @@ class DefinedZone:
 
     def _by_rule(self, era: int) -> list[tuple[int, int, int]]:
         changes = []
+        among = sum(len(part.written("RRULE")) for part in self._parts)
         for part in self._parts:
             before, after = _offsets(part)
+            begins = part.text("DTSTART")
             for line in part.all("RRULE"):
-                rule, first = parse_rule(line.value), parse_wall(part.text("DTSTART"))[0]
+                rule, first = parse_rule(line.value), parse_wall(begins)[0]
                 until = LATEST
                 if rule.until:
                     wall, _, is_utc = parse_wall(rule.until)
@@ -64,7 +66,7 @@ class DefinedZone:
                 end = min(until, (era + 1) * _ERA + DAY)
                 start = first if rule.count else wall_of(end - _ERA - 800 * DAY)
                 with contextlib.suppress(TooMuchWork):
-                    for wall in expand(rule, first, start, wall_of(end)):
+                    for wall in expand(rule, first, start, wall_of(end), among):
                         changes.append((seconds_of(wall) - before, before, after))
         return changes
 

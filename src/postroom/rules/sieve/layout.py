@@ -9,6 +9,7 @@ from postroom.model.errors import Unsupported
 from postroom.rules.sieve.syntax import Node, parse, parse_test
 
 BRANCHES = ("if", "elsif", "else")
+_MOST_BRANCHES = 500  # the condition of each holds all before it
 _COMMENT = re.compile(r"/\*.*?\*/|#[^\n]*", re.DOTALL)
 _NAME = re.compile(r"#[ \t]*rule:\[(.*)\]\s*")  # Roundcube's
 _REST_OF_LINE = re.compile(r"[ \t]*(?:#(?![ \t]*rule:\[)[^\n]*)?(?:\r?\n|\Z)")
@@ -52,6 +53,11 @@ def layout_of(text: str) -> Layout:
         else:
             goes_on = command.name in BRANCHES[1:] and pieces
             earlier = [*pieces[-1].earlier, pieces[-1]] if goes_on else []
+            if len(earlier) >= _MOST_BRANCHES:
+                raise Unsupported(
+                    f"The Sieve script has a chain of more than {_MOST_BRANCHES} branches.",
+                    hint="The owner can split it in another program.",
+                )
             name, name_span, start = _name(text, done, command.start)
             span = line_start(text, start), end
             pieces.append(Piece(command, name, name_span, span, *_test(text, command), earlier))

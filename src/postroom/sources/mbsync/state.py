@@ -39,9 +39,12 @@ def read_state(path: Path, with_pairs: bool = True) -> SyncState:
             with contextlib.suppress(ValueError):
                 _apply_header(state, line)
         for line in file if with_pairs else ():
-            far, near, marks = [*line.split(), "", ""][:3]
+            far, near, marks = [*line.split(), "", "", ""][:3]
             if line.endswith("\n") and far.isdecimal() and near.isdecimal():
-                state.pairs[int(far), int(near)] = marks
+                try:  # noqa: SIM105 (this runs for every message)
+                    state.pairs[int(far), int(near)] = marks
+                except ValueError:  # thousands of digits
+                    pass
     for line in journal:
         with contextlib.suppress(ValueError, IndexError):
             _apply_journal(state, line)

@@ -20,6 +20,7 @@ _KEYWORDS = frozenset(
     authmechs""".split()  # noqa: SIM905
 ).union(_SECTION_KINDS, _LISTS)
 _ARGUMENT = re.compile(r'\s*((?:[^\s"\\]|\\.|"(?:[^"\\]|\\.)*")+)', re.ASCII)
+_NO_MORE = re.compile(r"\s*+(?:#|\Z)")
 _QUOTING = re.compile(r'\\(.)|"')
 
 
@@ -78,10 +79,12 @@ def _split(line: str) -> tuple[list[str], str]:
     """The words of a line, and what is wrong with the rest of it."""
     words: list[str] = []
     position = 0
-    while (rest := line[position:].strip()) and not rest.startswith("#"):
+    while not _NO_MORE.match(line, position):
         found = _ARGUMENT.match(line, position)
         if not found:
-            return words, "lacks a closing quote" if '"' in rest else "ends in a backslash"
+            return words, "lacks a closing quote" if '"' in line[
+                position:
+            ] else "ends in a backslash"
         words.append(_QUOTING.sub(r"\1", found[1]))
         position = found.end()
     return words, ""

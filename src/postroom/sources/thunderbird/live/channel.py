@@ -57,5 +57,8 @@ class Channel:
             piece = self._cipher.decrypt(place, self._connection.recv(timeout, decode=False), None)
             data += piece
             if len(piece) < RECORD_BYTES:
-                return json.loads(data)
+                try:
+                    return json.loads(data)
+                except RecursionError:
+                    raise ValueError("nested too deeply") from None
         raise ValueError("too large")

@@ -1,0 +1,230 @@
+"""Each parser that we wrote, with what must hold whatever it is given."""
+
+import io
+import json
+import tempfile
+from collections.abc import Callable
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from queue import SimpleQueue
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from postroom.agenda import recurrence
+from postroom.agenda.calendar_files import CalendarFile
+from postroom.agenda.card_files import CardFile
+from postroom.agenda.card_lines import card_lines
+from postroom.agenda.cards import read_contact
+from postroom.agenda.components import split_calendar
+from postroom.agenda.series import Series
+from postroom.config.legacy.jsonc import parse_jsonc
+from postroom.extract.tnef import read_tnef
+from postroom.mime.html.convert import UNREADABLE, convert_html
+from postroom.mime.message import parse_message
+from postroom.mime.quotes.thread import Telling
+from postroom.mime.views import header_text, read_body
+from postroom.model.errors import PostroomError
+from postroom.model.rules import PlainVocabulary
+from postroom.query.parser import parse_query
+from postroom.rules.sieve.script import SieveScript
+from postroom.rules.thunderbird.filters import Filters
+from postroom.rules.thunderbird.meaning import condition_of
+from postroom.rules.thunderbird.searches import read_virtual_folder, read_virtual_folders
+from postroom.rules.thunderbird.terms import read_terms
+from postroom.sources.imap import responses, skeleton
+from postroom.sources.mbox.splitting import Window, split
+from postroom.sources.mbsync.config import Config
+from postroom.sources.mbsync.state import journal_of, read_state
+from postroom.sources.thunderbird import mork, prefs
+from postroom.sources.thunderbird.live.channel import NONCE_BYTES, Channel
+from tests.fuzz import seeds
+
+VOCABULARY = PlainVocabulary("a")
+
+
+def text_of(data):
+    return data.decode(errors="replace")
+
+
+def query(data):
+    now = datetime(2024, 6, 1, tzinfo=UTC)
+    assert parse_query(text_of(data), now) == parse_query(text_of(data), now)
+
+
+def mime(data):
+    json.dumps(parse_message(data), default=str, ensure_ascii=False).encode()  # can be stored
+    (read_body(data, "markdown").text + header_text(data)).encode()
+
+
+def mbox(data):
+    spans = list(split(Window(io.BytesIO(data))))
+    assert spans == list(split(Window(io.BytesIO(data), chunk_bytes=61)))
+    ends = [span.offset for span in spans[1:]] + [len(data)]
+    for span, end in zip(spans, ends, strict=False):
+        assert not data[span.offset + span.length : end].strip(), "bytes were lost"
+
+
+def html(data):
+    page = "<p style='display:none'>unseen</p><p>shown</p>" + text_of(data)
+    for style in ("index", "markdown", "html"):
+        converted = convert_html(page, style)
+        assert "unseen" not in converted.text
+        assert not any(each.startswith(UNREADABLE[:26]) for each in converted.warnings)
+
+
+def quotes(data):
+    telling = Telling("Lease")
+    telling.remember("Shall we sign the lease on Monday?")
+    for word in ("Firstly", "Secondly"):
+        assert word in telling.tell(f"{word}, this is new.\n\n{text_of(data)}")
+
+
+def summary(data):
+    store = mork.Mork([b"m"])
+    assert 0 <= store.feed(data) <= len(data)
+    for key in store.touched[b"m"]:
+        assert set(store.row(b"m", key, [b"subject"])) <= {b"subject"}
+
+
+def preferences(data):
+    found = prefs.parse_prefs(data)
+    prefs.read_tags(found)
+    for account in prefs.read_accounts(found, Path("profile"), lambda _: ""):
+        prefs.special_folders(found, account)
+    written = "".join(
+        f"user_pref({json.dumps(key, ensure_ascii=False)}, 1);"
+        for key in found
+        if key.isprintable()
+    )
+    assert list(prefs.parse_prefs(written.encode())) == [key for key in found if key.isprintable()]
+
+
+def mbsync_config(data):
+    with tempfile.TemporaryDirectory() as directory:
+        (path := Path(directory, "rc")).write_bytes(data)
+        config = Config(path)
+        for store in config.of_kind("imapstore"):
+            config.imap_account(store)
+
+
+def mbsync_state(data):
+    state, _, journal = data.partition(b"\0")
+    with tempfile.TemporaryDirectory() as directory:
+        (path := Path(directory, "state")).write_bytes(state)
+        journal_of(path).write_bytes(journal)
+        read_state(path)
+
+
+def filters(data):
+    dialect, text = Filters(VOCABULARY), text_of(data)
+    if rules := dialect.read(text):
+        left = dialect.read(dialect.put(text, 0, None))
+        for after, before in zip(left, rules[1:], strict=True):  # an age moves with the clock
+            assert after._replace(condition=None) == before._replace(condition=None)
+
+
+def searches(data):
+    for folder in read_virtual_folders(text_of(data)).values():
+        assert read_virtual_folder(folder.text) == folder
+        condition_of(read_terms(folder.terms), VOCABULARY)
+
+
+def sieve(data):
+    dialect, text = SieveScript(VOCABULARY, ("fileinto", "imap4flags", "copy")), text_of(data)
+    if rules := dialect.read(text):
+        assert len(dialect.read(dialect.put(text, len(rules) - 1, None))) == len(rules) - 1
+
+
+def calendar(data):
+    CalendarFile(data)
+    for record in split_calendar(text_of(data)).records:
+        series = Series(record.text)
+        series.bounds()
+        for occurrence in series.between(1_700_000_000, 1_720_000_000).occurrences[:3]:
+            occurrence.entry.searchable, occurrence.entry.reminders, occurrence.span  # noqa: B018
+
+
+def repetition(data):
+    try:
+        rule = recurrence.parse_rule(text_of(data))
+    except ValueError:
+        return
+    first, end = datetime.fromisoformat("2024-01-01T09:00"), datetime.fromisoformat("2027-01-01")
+    times = list(islice(recurrence.expand(rule, first, first, end), 50))
+    assert times == sorted(set(times))
+    assert all(first <= time <= end for time in times)
+
+
+def card(data):
+    text = text_of(data)
+    assert "".join(line.raw for line in card_lines(text)) == text
+    read_contact(text)
+    CardFile(data)
+
+
+def tnef(data):
+    assert sum(len(file[2]) for file in read_tnef(data).files) <= 2 * len(data)
+
+
+def imap(data):
+    lines = data.split(b"\n")
+    list(responses.flag_rows(lines))
+    responses.header_rows(lines)
+    list(responses.copied_uids({"COPYUID": lines}, 100))
+    responses.found_uids({"SEARCH": lines})
+    responses.number({"EXISTS": lines}, "EXISTS")
+    for items in responses.fetched_items(lines).values():
+        responses.unix_time(items.get(b"INTERNALDATE"))
+        skeleton.plan(items.get(b"BODYSTRUCTURE"))
+
+
+def imap_list(data):
+    list(responses.listed_folders(data.split(b"\n")))
+    if not set(data) & set(b"\0\r\n"):
+        assert responses.strings(responses.quote(data)) == [data]
+
+
+def jsonc(data):
+    document = parse_jsonc(text_of(data), Path("config"))
+    assert json.dumps(parse_jsonc(json.dumps(document), Path("config"))) == json.dumps(document)
+
+
+def frame(data):
+    """Sealed as the add-on would, since anything else stops at the cipher."""
+    records = SimpleQueue()
+    records.put(bytes(NONCE_BYTES))
+    wire = SimpleNamespace(recv=lambda *_, **__: records.get_nowait(), send=lambda _: None)
+    channel = Channel(wire, "secret", 1, 1)
+    records.put(channel._cipher.encrypt(b"\0\0\0\1" + bytes(8), data[: 2**20 - 1], None))
+    assert json.dumps(channel.receive()) == json.dumps(json.loads(data))
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes], None]
+    seeds: tuple[bytes, ...]
+    refusals: tuple[type[Exception], ...] = ()  # all that it may raise
+
+
+TARGETS = {
+    "query": Target(query, (seeds.QUERY,), (PostroomError,)),
+    "mime": Target(mime, (seeds.MIME,)),
+    "mbox": Target(mbox, (seeds.MBOX,)),
+    "html": Target(html, (seeds.HTML,)),
+    "quotes": Target(quotes, (seeds.QUOTES,)),
+    "mork": Target(summary, (seeds.MORK,), (mork.Damaged,)),
+    "prefs": Target(preferences, (seeds.PREFS,)),
+    "mbsync-config": Target(mbsync_config, (seeds.MBSYNC,), (PostroomError,)),
+    "mbsync-state": Target(mbsync_state, (seeds.MBSYNC_STATE,)),
+    "filters": Target(filters, (seeds.FILTERS,)),
+    "searches": Target(searches, (seeds.SEARCHES,), (PostroomError,)),
+    "sieve": Target(sieve, (seeds.SIEVE,), (PostroomError,)),
+    "calendar": Target(calendar, (seeds.CALENDAR,)),
+    "recurrence": Target(repetition, (seeds.RULE, seeds.OTHER_RULE), (recurrence.TooMuchWork,)),
+    "vcard": Target(card, (seeds.CARD,), (PostroomError,)),
+    "tnef": Target(tnef, (seeds.TNEF,), (PostroomError,)),
+    "imap": Target(imap, (seeds.IMAP,)),
+    "imap-list": Target(imap_list, (seeds.IMAP_LIST,), (PostroomError,)),
+    "jsonc": Target(jsonc, (seeds.JSONC,), (PostroomError,)),
+    "frame": Target(frame, (seeds.FRAME,), (ValueError,)),
+}
