@@ -87,7 +87,8 @@ def show_briefing(result: Json) -> None:
     for name in names:
         title, row = _SECTIONS[name]
         say(title if name == names[0] else "\n" + title, "bold")
-        rows = [[Cell(item["id"], "dim"), *row(item)] for item in result[name]]
+        key = "operation" if name == "outbox" else "id"
+        rows = [[Cell(item[key], "dim"), *row(item)] for item in result[name]]
         if row in (_mail_row, _invite_row) and is_narrow:
             rows = [line for cells in rows for line in _folded(cells)]
         print_table(rows, shrinkable=range(2, len(rows[0])))
