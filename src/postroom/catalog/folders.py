@@ -1,7 +1,7 @@
 """The catalog's folders, and how far each is synced."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from postroom.catalog import placements
 from postroom.model.mailbox import Folder, Role
@@ -27,10 +27,17 @@ class StoredFolder(NamedTuple):
 
 
 def load(db: Transaction) -> dict[str, StoredFolder]:
-    rows = db.rows(
+    return from_rows(read_rows(db))
+
+
+def read_rows(db: Transaction) -> list[Any]:
+    return db.rows(
         "SELECT id, name, role, is_label, epoch, cursor, pending, problem, gap"
         " FROM folders ORDER BY name"
     )
+
+
+def from_rows(rows: Sequence[Any]) -> dict[str, StoredFolder]:
     return {
         name: StoredFolder(
             folder_id,

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from postroom.catalog import folders
 from postroom.catalog.catalog import get_status
@@ -62,10 +63,16 @@ class Summary(NamedTuple):
         return any(placement.flags & int(flag) for placement in self.kept)
 
 
+@lru_cache(maxsize=8)
+def _scope(rows: tuple[Any, ...], hidden_folders: tuple[str, ...]) -> Scope:
+    """One call may open hundreds of views, on an account with thousands of folders."""
+    return Scope(folders.from_rows(rows), hidden_folders)
+
+
 class View:
     def __init__(self, db: Transaction, hidden_folders: Sequence[str] = ()) -> None:
         self.db = db
-        self.scope = Scope(folders.load(db), hidden_folders)
+        self.scope = _scope(tuple(folders.read_rows(db)), tuple(hidden_folders))
         self._visible = self.scope.any_placement("seq")
 
     def count(self, selection: Selection, most: int = -1) -> int:
