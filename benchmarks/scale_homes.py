@@ -40,7 +40,7 @@ def index(name: str, mail: Path) -> Figures:
         **cost._asdict(),
         "memory": peak.size,
         "mail": size_on_disk(mail),
-        "catalog": size_on_disk(home),
+        "catalog": sum(path.stat().st_size for path in home.rglob("catalog-*.sqlite")),
     }
 
 
