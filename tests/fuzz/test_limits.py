@@ -83,6 +83,8 @@ def test_a_message_past_a_limit_is_cut_and_says_so(capped, mail, text, warning):
         ("calendar", Input(b"", b"BEGIN:X\n", 5000), True),
         ("frame", Input(b"", b"[", 10**5), False),
         ("imap", Input(b"1 (UID 1 BODYSTRUCTURE ", b"(", 5000), True),
+        ("imap", Input(b"1 ", b"FLAGS (BODY[X-GM-LABELS (", 50_000), True),
+        ("mork", Input(b"", b"<(80=a)>[1:m(s^80)]<(80=b)>", 20_000), True),
         ("jsonc", Input(b"", b"[", 10**5), False),
         ("jsonc", Input(b'"', b'\\"', 200_000), False),
         ("mbsync-config", Input(b"Patterns", b" " + b"a" * 9, 50_000), True),

@@ -18,11 +18,11 @@ _STRING = re.compile(_QUOTED + rb"|\S+", re.DOTALL)
 _LIST = re.compile(rb"\(([^)]*)\) +(%s|\S+) +(.*)" % _QUOTED, re.DOTALL)
 _USUAL_FLAGS = re.compile(rb"\d+ \(UID (\d{1,20}) FLAGS \(([^)]*)\)(?: MODSEQ \(\d+\))?\)")
 _FLAG_ITEMS = re.compile(
-    rb'UID (\d{1,20}+)\b|FLAGS \(([^)]*)\)|X-GM-LABELS \(((?:%s|[^")])*)\)' % _QUOTED,
+    rb'UID (\d{1,20}+)\b|FLAGS \(([^()]*+)\)|X-GM-LABELS \(((?:%s|[^"()])*+)\)' % _QUOTED,
     re.I | re.DOTALL,
 )
 _COPY_ITEMS = re.compile(
-    _FLAG_ITEMS.pattern + rb"|BODY\[([^\]]*)\](?:<\d+>)? (%s|NIL)" % _QUOTED, re.I | re.DOTALL
+    _FLAG_ITEMS.pattern + rb"|BODY\[([^\[\]]*+)\](?:<\d+>)? (%s|NIL)" % _QUOTED, re.I | re.DOTALL
 )
 _SIZE_AND_DATE = re.compile(
     rb'\d+ \(UID (\d{1,10}) INTERNALDATE "([^"\\]*)" RFC822\.SIZE (\d{1,10})\)'

@@ -49,6 +49,8 @@ class Mork:
         self.touched: dict[bytes, set[int]] = defaultdict(set)  # for the caller to clear
         self.flaws = 0  # bytes that made no sense, and were skipped
         self._rows: dict[bytes, dict[int, bytes]] = {scope: {} for scope in scopes}
+        # By row, where its cells start that may still refer to an atom.
+        self._unspelled: dict[bytes, dict[int, int]] = {scope: {} for scope in scopes}
         self._columns: dict[bytes, bytes] = {}  # by "^" and id
         self._atoms: dict[bytes, bytes] = {}
 
@@ -124,7 +126,10 @@ class Mork:
         if _HAS_CUT_CELL.search(cells):
             cells = _CUT_CELL.sub(lambda cell: cell[2] or b"(%b=)" % cell[1], cells)
         rows = self._rows[scope]
-        rows[key] = cells if is_replaced else rows.get(key, b"") + cells
+        earlier = b"" if is_replaced else rows.get(key, b"")
+        rows[key] = earlier + cells
+        unspelled = self._unspelled[scope]
+        unspelled[key] = min(unspelled.get(key, len(earlier)), len(earlier))
         self.touched[scope].add(key)
 
     def _define(self, text: bytes) -> None:
@@ -145,9 +150,10 @@ class Mork:
         def spelled(cell: re.Match[bytes]) -> bytes:
             return b"(%b=%b)" % (cell[1], self._atoms.get(cell[2], b"")) if cell[2] else cell[0]
 
-        for rows in self._rows.values():
-            for key, cells in rows.items():
-                rows[key] = _ROW_CELL.sub(spelled, cells)
+        for scope, rows in self._rows.items():
+            for key, start in self._unspelled[scope].items():
+                rows[key] = rows[key][:start] + _ROW_CELL.sub(spelled, rows[key][start:])
+            self._unspelled[scope].clear()
 
 
 def _unescaped(escape: re.Match[bytes]) -> bytes:
