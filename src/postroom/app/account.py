@@ -63,12 +63,12 @@ class Account:
     @property
     def reported_arrival(self) -> int:
         """The last that sync_mail has told of, or that came before this process."""
-        file, arrival = self._reported
-        return arrival if file == self.catalog.database.file_id() else 0  # a new one counts anew
+        token, arrival = self._reported
+        return arrival if token == self.catalog.token() else 0  # a new one counts anew
 
     @reported_arrival.setter
     def reported_arrival(self, arrival: int) -> None:
-        self._reported = self.catalog.database.file_id(), arrival
+        self._reported = self.catalog.token(), arrival
 
     @property
     def addresses(self) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from postroom.catalog.compression import Garbled
 from postroom.catalog.downloads import Downloads
 from postroom.catalog.schema import SCHEMA, VERSION
+from postroom.model.errors import StorageError
 from postroom.model.folder_names import comparable
 from postroom.system.cache_database import CacheDatabase
 from postroom.system.database import Transaction
@@ -19,6 +20,7 @@ from postroom.system.locks import FileLock
 _CATALOG_FILE = re.compile(r"catalog-(\d+)(-headers|-bodies)?\.sqlite(-wal|-shm|\.\w+)?")
 # So that a sync which began on a file since replaced is overtaken, and starts over.
 _FIRST_GENERATION = "INSERT INTO status VALUES('generation', abs(random() >> 2));"
+_TOKEN = "INSERT INTO status VALUES('token', hex(randomblob(8)));"
 
 
 class Catalog:
@@ -38,7 +40,7 @@ class Catalog:
         self._variant = "-headers" if headers_only else "" if with_attachments else "-bodies"
         name = f"catalog-{VERSION}{self._variant}.sqlite"
         self.database = CacheDatabase(
-            self.folder / name, [SCHEMA + _FIRST_GENERATION], functions=_FUNCTIONS
+            self.folder / name, [SCHEMA + _FIRST_GENERATION + _TOKEN], functions=_FUNCTIONS
         )
         self.reading = self.database.reading
         self.writing = self.database.writing
@@ -57,6 +59,12 @@ class Catalog:
             if outdated:
                 with contextlib.suppress(OSError):
                     path.unlink()
+
+    def token(self) -> str:
+        """Tells it from one built in its place, which may get its inode. Empty if unreadable."""
+        with contextlib.suppress(StorageError), self.reading() as db:
+            return str(get_status(db, "token"))
+        return ""
 
     def set_aside_if_holding(self, garbled: Garbled) -> None:
         """Raises: SetAside."""
