@@ -75,7 +75,7 @@ class Part:
             return self.end - self.start
         if self.type.startswith("text/"):
             return len(self.content())
-        return decoded_size(self.data[self.start : self.end], self.encoding)
+        return decoded_size(self.data, self.start, self.end, self.encoding)
 
     def attachment(self) -> Attachment:
         embedded = not self.disposition and b"content-id" in self.fields

@@ -11,6 +11,7 @@ _IRREGULAR_EQUALS = re.compile(rb"=[= \t\r](?<!=\r(?=\n))")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")
 _STRAY_EQUALS = re.compile(rb"=(?=[=\r])(?!\r\n)")
 _UU_BEGIN = re.compile(rb"^begin [0-7]{3,4} .*\n", re.MULTILINE)
+_PIECE_BYTES = 1 << 20
 UUENCODE = frozenset({"xuuencode", "uuencode", "xuue", "uue"})
 ENCODED = UUENCODE | {"base64", "quotedprintable"}
 
@@ -36,13 +37,21 @@ def decode_transfer(data: bytes, encoding: str, *, is_text: bool = False) -> byt
     return data
 
 
-def decoded_size(data: bytes, encoding: str) -> int:
+def decoded_size(data: bytes, start: int, end: int, encoding: str) -> int:
+    """Of data[start:end]. Clean base64 is counted piece by piece, and never copied whole."""
     if encoding == "base64":
-        unpadded = data.rstrip(b"= \t\r\n")
-        rest = unpadded.translate(None, _ALPHABET)
-        if not rest.strip(b" \t\r\n"):
-            return (len(unpadded) - len(rest)) * 3 // 4
-    return len(decode_transfer(data, encoding))
+        digits, is_padded = 0, False
+        for at in range(start, end, _PIECE_BYTES):
+            piece = data[at : min(at + _PIECE_BYTES, end)]
+            unpadded = piece.rstrip(b"= \t\r\n")
+            rest = unpadded.translate(None, _ALPHABET)
+            if rest.strip(b" \t\r\n") or (is_padded and unpadded):
+                break
+            digits += len(unpadded) - len(rest)
+            is_padded |= b"=" in piece[len(unpadded) :]
+        else:
+            return digits * 3 // 4
+    return len(decode_transfer(data[start:end], encoding))
 
 
 def decode_base64(data: bytes) -> bytes:

@@ -96,6 +96,7 @@ class Mbox:
                     continue
                 raw = unescape(files.without_envelope(stored))
                 size = length - (len(stored) - len(raw))
+                del stored  # a large message is not held twice while it is parsed
                 if is_headers:
                     raw = raw[: files.header_end(raw)]
                 elif length > limit:
