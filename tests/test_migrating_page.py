@@ -4,8 +4,8 @@ import ast
 import re
 
 from postroom.query.parser import parse_query
-from postroom.tools.composing import OMISSIBLE
 from postroom.tools.registry import all_tools
+from postroom.tools.send.composing import OMISSIBLE
 from scripts.generate_docs import DOCS
 
 

@@ -11,7 +11,8 @@ import pytest
 
 from postroom.changes import engine, journal, plans, recording
 from postroom.model.errors import StorageError
-from postroom.tools import applying, survey
+from postroom.tools import survey
+from postroom.tools.change import applying
 from tests.support.mail import mail
 from tests.support.proxy import Proxy, without_keywords
 from tests.support.room import COMMAND, Refused, eventually, opened, postroom, served

@@ -10,8 +10,8 @@ from postroom.model.records import Edit, Listing, Record, Review, Shelf, Store, 
 from postroom.model.sending import Uncertain
 from postroom.outbox.review import review_of
 from postroom.outbox.review_text import review_text
+from postroom.tools.change.record_changes import change_records
 from postroom.tools.declaration import Call
-from postroom.tools.record_changes import change_records
 from tests.support.room import opened, write_config
 
 INVITES = Review("It mails the attendees.", recipients=("bob@example.org",))

@@ -18,7 +18,7 @@ NEEDED_BY_NEITHER = [
     *("tempfile", "keyring", "cryptography", "tomlkit"),
     *(f"postroom.{name}" for name in ("server", "outbox", "changes", "compose", "agenda")),
     *(f"postroom.{name}" for name in ("cli.setup", "cli.install", "sources.imap", "mime.message")),
-    *(f"postroom.tools.{name}" for name in ("briefing", "reading", "sending", "updating")),
+    *(f"postroom.tools.{name}" for name in ("briefing", "read", "send", "change")),
 ]
 
 
@@ -42,7 +42,7 @@ def imports_of(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("words", "own", "other"),
-    [(["search", "lease"], "searching", "syncing"), (["sync"], "syncing", "searching")],
+    [(["search", "lease"], "search", "syncing"), (["sync"], "syncing", "search")],
 )
 def test_with_nothing_new_a_command_imports_only_its_own_tool(imports_of, words, own, other):
     imported = imports_of(*words)

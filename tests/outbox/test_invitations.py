@@ -11,7 +11,7 @@ from postroom.app.desk import Desk
 from postroom.outbox.review import review_of
 from postroom.outbox.review_text import review_text
 from postroom.tools.declaration import Call
-from postroom.tools.invite_status import open_invitations
+from postroom.tools.invites.status import open_invitations
 from postroom.tools.survey import Survey
 from tests.support.calendars import MemoryCalendar, calendar, event, local_zone, opened_on
 from tests.support.invitations import GRACE, invitation, meeting, reply_in

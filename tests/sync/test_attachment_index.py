@@ -11,7 +11,7 @@ import pytest
 from postroom.extract.worker import Extractor
 from postroom.sync import account_sync, attachment_sync
 from postroom.sync.attachment_sync import AttachmentSync
-from postroom.tools import inquiry
+from postroom.tools.search import inquiry
 from tests.support.documents import pdf
 from tests.support.mail import mail
 from tests.support.room import Refused, eventually, opened, postroom

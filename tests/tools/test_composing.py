@@ -7,8 +7,8 @@ import pytest
 
 from postroom.model.errors import PostroomError
 from postroom.outbox.items import FollowUp
-from postroom.tools.composing import Writing, compose
 from postroom.tools.declaration import Call
+from postroom.tools.send.composing import Writing, compose
 from tests.support.mail import mail
 from tests.support.room import Refused, opened, write_config
 from tests.support.stores import MaildirStore

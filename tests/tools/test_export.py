@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from postroom.system.saving import safe_name, save_file
-from postroom.tools import exporting
 from postroom.tools.declaration import Call
 from postroom.tools.dispatch import run_tool
+from postroom.tools.read import exporting
 from tests.support.mail import mail
 from tests.support.proxy import Proxy
 from tests.support.room import Refused, opened

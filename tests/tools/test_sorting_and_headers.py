@@ -1,7 +1,8 @@
 import pytest
 
 from postroom.catalog import comparing
-from postroom.tools import cursors, file_hits, inquiry
+from postroom.tools import cursors
+from postroom.tools.search import file_hits, inquiry
 from tests.support.mail import mail
 from tests.support.room import Refused
 

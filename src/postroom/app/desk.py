@@ -28,7 +28,7 @@ from postroom.model.sending import Caution, Parcel
 from postroom.outbox import policy, store
 from postroom.outbox.items import APPROVABLE, Item, State
 from postroom.outbox.windows import Windows, refuse_other_review
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 # More than anyone reviews: an assistant gone astray must not fill the disk.
 _MOST_WAITING = 200

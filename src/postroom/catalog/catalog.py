@@ -14,8 +14,8 @@ from postroom.catalog.schema import SCHEMA, VERSION
 from postroom.model.errors import StorageError
 from postroom.model.folder_names import comparable
 from postroom.system.cache_database import CacheDatabase
-from postroom.system.database import Transaction
 from postroom.system.locks import FileLock
+from postroom.system.transaction import Transaction
 
 _CATALOG_FILE = re.compile(r"catalog-(\d+)(-headers|-bodies)?\.sqlite(-wal|-shm|\.\w+)?")
 # So that a sync which began on a file since replaced is overtaken, and starts over.

@@ -13,7 +13,7 @@ from postroom.catalog.matching import expression
 from postroom.catalog.schema import FILE_SHIFT
 from postroom.model.query import Text
 from postroom.query.words import indexable
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 MOST_FILES = 1 << FILE_SHIFT
 # A token that no query can name, so that no phrase runs from one file into the next.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from postroom.catalog import placements
 from postroom.model.mailbox import Folder, Role
 from postroom.model.reading import Checkpoint
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 
 class Progress(NamedTuple):

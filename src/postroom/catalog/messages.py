@@ -10,7 +10,7 @@ from postroom.catalog.downloads import Key
 from postroom.catalog.records import Record
 from postroom.catalog.schema import SEQ_SHIFT, Trait
 from postroom.model.ids import twin_number
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 _TEXTLESS = Trait.TEXTLESS.value
 _DOCUMENT = Trait.DOCUMENT.value

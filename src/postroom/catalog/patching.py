@@ -7,7 +7,7 @@ from postroom.catalog.catalog import generation, set_status
 from postroom.catalog.folders import Progress
 from postroom.model.mailbox import Entry, Folder
 from postroom.model.reading import Checkpoint
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 
 def begin(db: Transaction, checkpoints: Mapping[str, Checkpoint]) -> None:

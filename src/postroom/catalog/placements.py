@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from postroom.catalog.schema import Trait
 from postroom.model.entries import EntriesByLocator
 from postroom.model.mailbox import Entry
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 _NOTE_VANISHED = "INSERT OR REPLACE INTO vanished SELECT message, ? FROM placements"
 

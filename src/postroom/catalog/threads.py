@@ -12,7 +12,7 @@ from functools import lru_cache
 from postroom.catalog.schema import SEQ_SHIFT
 from postroom.mime.subjects import base_subject
 from postroom.query.words import words
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 _STRAY_REACH = (30 * 86400) << SEQ_SHIFT
 _STRAY_CANDIDATES = 20

@@ -18,7 +18,7 @@ from postroom.catalog.selection import Selection
 from postroom.model.ids import format_id
 from postroom.model.mailbox import Flag
 from postroom.model.message import Address, Attachment
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 
 class Placement(NamedTuple):

@@ -13,7 +13,7 @@ from postroom.model.mailbox import Entry, Flag, Folder
 from postroom.model.message import Extent
 from postroom.model.reading import Checkpoint, Fetched
 from postroom.model.writing import Content, Sighting
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 _CATCH_UP_SECONDS = 8.0
 

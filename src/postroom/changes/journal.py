@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from postroom.changes.steps import NOWHERE, Kind, Spot, Step, marks_from_json, marks_to_json
 from postroom.model.writing import Bookmark, Marks
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 
 class Status(StrEnum):

@@ -11,7 +11,7 @@ from postroom.model.errors import NotFound, Stale
 from postroom.model.ids import message_number, parse_id
 from postroom.model.mailbox import Flag
 from postroom.model.writing import Marks, Sighting
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 _CATCH_UP_SECONDS = 8.0
 

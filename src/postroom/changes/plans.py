@@ -11,7 +11,7 @@ from postroom.changes.journal import Operation
 from postroom.changes.steps import Step
 from postroom.model.errors import NotFound, Stale
 from postroom.model.writing import Content
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 LIFETIME_SECONDS = 3600
 # An expired plan is kept this much longer, to say that it expired.

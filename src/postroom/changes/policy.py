@@ -17,7 +17,7 @@ from postroom.model.errors import (
 )
 from postroom.model.folder_names import comparable, discarded
 from postroom.model.mailbox import Folder, Role
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 _DAY_SECONDS = 86_400
 _MOVING = (Kind.MOVE, Kind.RENAME_FOLDER, Kind.DELETE_FOLDER)

@@ -15,7 +15,8 @@ from postroom.changes.steps import Kind, Spot, Step
 from postroom.model.errors import PostroomError, Stale, as_postroom_error, describe
 from postroom.model.records import Record, Review, Store
 from postroom.model.sending import Uncertain
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 _LOCK_SECONDS = 30
 _FOLD = re.compile(r"\r?\n[ \t]")

@@ -9,7 +9,7 @@ from postroom.app.room import Postroom
 from postroom.cli.terminal import say, warn
 from postroom.model.errors import ConfigError, PostroomError
 from postroom.outbox.items import Item
-from postroom.tools.rule_watching import sort_in_background
+from postroom.tools.rules.watching import sort_in_background
 
 # Another process takes the lock for an instant to see whether a daemon runs.
 _LOCK_SECONDS = 2.0

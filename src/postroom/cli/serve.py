@@ -6,7 +6,7 @@ from postroom.app.courier import deliver_in_background
 from postroom.app.room import Postroom
 from postroom.cli.starting import loading
 from postroom.tools.registry import all_tools
-from postroom.tools.rule_watching import sort_in_background
+from postroom.tools.rules.watching import sort_in_background
 
 # A client asks for the tool list at once, and a sync would compete with the answer.
 _GREETING_SECONDS = 0.25

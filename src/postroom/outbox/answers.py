@@ -11,7 +11,8 @@ from postroom.changes.records import RecordChange, RecordEngine, Rewrite
 from postroom.model.records import Review
 from postroom.outbox import store
 from postroom.outbox.items import Answer, Item
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 
 def answers_to(db: Transaction, invitation: Invitation) -> list[tuple[Item, Answer]]:

@@ -18,7 +18,8 @@ from postroom.outbox import policy, store
 from postroom.outbox.filing import Filing
 from postroom.outbox.items import Item, Outcome, State
 from postroom.outbox.record_parcels import make_change
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 LATE_SECONDS = 3600
 _RETRY_SECONDS = 60

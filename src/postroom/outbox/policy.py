@@ -19,7 +19,7 @@ from postroom.model.records import STORE_PREFIX
 from postroom.model.sending import Parcel
 from postroom.outbox import store
 from postroom.outbox.record_parcels import change_skips_review, check_change
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 _HOUR_SECONDS = 3600
 

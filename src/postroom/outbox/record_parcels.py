@@ -14,7 +14,8 @@ from postroom.config.policy import allows_recipient, setting_name
 from postroom.model.errors import OWNER_ONLY, PermissionDenied, Stale
 from postroom.model.records import StoreKind
 from postroom.model.sending import Envelope, Parcel
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 _FOLD = re.compile(r"\r?\n[ \t]")
 _ZONE = re.compile(r"^BEGIN:VTIMEZONE\r?$.*?^END:VTIMEZONE\r?$", re.MULTILINE | re.DOTALL)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from postroom.changes import journal
 from postroom.model.sending import Caution, Envelope, Parcel, Refusal
 from postroom.outbox.items import Answer, FollowUp, Item, Outcome, State
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 REPEAT_SECONDS = 600
 REVIEW_SECONDS = 7 * 86_400

@@ -19,7 +19,7 @@ from postroom.outbox.review import review_of
 from postroom.outbox.review_text import review_text
 from postroom.tools.declaration import Json
 from postroom.tools.results import error_result, pruned
-from postroom.tools.sending import show_item
+from postroom.tools.send.sending import show_item
 
 # A result, and whether it is an error.
 Answer = tuple[Json, bool]

@@ -7,7 +7,8 @@ from pathlib import Path
 import apsw
 
 from postroom.model.errors import Damaged, StorageError
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 _CHECKING_SECONDS = 2.0
 _SMALLEST_PAGE = 512

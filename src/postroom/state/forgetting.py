@@ -3,7 +3,8 @@
 import json
 from collections.abc import Collection
 
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 _KEYS = "(SELECT value FROM json_each(?1))"
 _BY_ACCOUNT = ("own_rules", "rule_starts", "rules_met", "habits")

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 
 class Standing(StrEnum):

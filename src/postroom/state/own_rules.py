@@ -8,7 +8,8 @@ from typing import NamedTuple
 from postroom.model.errors import Stale
 from postroom.model.records import Listing, Record, Store, StoreKind
 from postroom.rules.dialects import OWN_RULES
-from postroom.system.database import Database, Transaction
+from postroom.system.database import Database
+from postroom.system.transaction import Transaction
 
 _KEY = "rules"
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from postroom.model.folder_names import comparable
 from postroom.model.query import Query
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 
 class SavedSearch(NamedTuple):

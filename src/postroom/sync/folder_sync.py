@@ -14,7 +14,7 @@ from postroom.model.reading import Checkpoint, Scan
 from postroom.sync.fetching import Harvest
 from postroom.sync.layout import Layout
 from postroom.sync.target import Target
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 UNREADABLE = "of its messages could not be read"
 

@@ -12,7 +12,7 @@ import apsw
 
 from postroom.model.errors import Damaged, StorageError
 from postroom.system.files import make_private_folder
-from postroom.system.transaction import FAULTS, Bindings, Transaction
+from postroom.system.transaction import FAULTS, Transaction
 
 _BUSY_SECONDS = 60
 # Larger than SQLite's defaults: fewer system calls, and no page written twice in a commit.
@@ -31,8 +31,6 @@ _STORAGE_FAULTS = (
 _DAMAGE = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 # Damage that SQLite reports as a plain error.
 _DAMAGE_WORDS = ("unsupported file format", "invalid fts5 file format", "vtable constructor failed")
-
-__all__ = ["Bindings", "Database", "Transaction"]
 
 
 class Database:

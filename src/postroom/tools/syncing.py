@@ -24,8 +24,8 @@ from postroom.state import own_rules
 from postroom.sync import coverage
 from postroom.tools.arguments import Between
 from postroom.tools.declaration import Call, Effect, Json, tool
-from postroom.tools.hits import show_hit
 from postroom.tools.results import UNTRUSTED, error_result, sentence, within_budget
+from postroom.tools.search.hits import show_hit
 from postroom.tools.survey import wait_for
 
 _SHOWN = 10
@@ -136,7 +136,7 @@ def _run_rules(call: Call, accounts: Sequence[Account], gaps: list[str]) -> list
         with contextlib.suppress(StorageError):
             if not own_rules.stored_text(call.room.state, account.source.key):
                 continue
-        from postroom.tools.rule_arrivals import sort_new_mail
+        from postroom.tools.rules.arrivals import sort_new_mail
 
         reports, problems = sort_new_mail(call, account)
         runs += [{"operation": each.operation, "changed": each.changed_count} for each in reports]

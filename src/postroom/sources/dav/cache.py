@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from postroom.model.records import Record
 from postroom.system.cache_database import CacheDatabase
-from postroom.system.database import Transaction
+from postroom.system.transaction import Transaction
 
 # Starts the key of a member that has no UID, or another member's. Its name follows.
 BY_NAME = "href:"

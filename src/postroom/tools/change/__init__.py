@@ -1,0 +1,1 @@
+"""Changes, the journal and undo."""

@@ -1,0 +1,71 @@
+"""append_mail."""
+
+import binascii
+from typing import Annotated
+
+from postroom.app.account import Account
+from postroom.changes import policy
+from postroom.changes.appending import append_step
+from postroom.changes.destinations import Destinations
+from postroom.changes.plans import Plan
+from postroom.model.errors import InvalidArgument, LimitExceeded
+from postroom.model.mailbox import Flag
+from postroom.model.writing import Content
+from postroom.tools.change.applying import Changing, raise_if_fruitless, show_report
+from postroom.tools.declaration import Call, Effect, Json, tool
+
+_LARGEST_MIB = 35
+
+
+@tool(Effect.CHANGE, policy.why_not_writable)
+def append_mail(
+    call: Call,
+    folder: str,
+    raw: str,
+    base64: Annotated[bool, "raw is encoded."] = False,
+    read: bool = False,
+    flagged: bool = False,
+    account: str | None = None,
+) -> Json:
+    """Put a raw RFC 5322 message into a folder.
+
+    Gives its `id` and `operation`. It may be 35 MiB, and counts as having arrived at its Date.
+    Undoing this moves it to Trash.
+    """
+    from postroom.mime.headers import parse_headers
+
+    try:
+        content = (
+            binascii.a2b_base64("".join(raw.split()), strict_mode=True) if base64 else raw.encode()
+        )
+    except ValueError as fault:
+        raise InvalidArgument(f"raw is not base64: {fault}.") from None
+    if len(content) > _LARGEST_MIB << 20:
+        raise LimitExceeded(f"The message is larger than {_LARGEST_MIB} MiB.")
+    content = content.removeprefix(b"\xef\xbb\xbf").lstrip(b"\r\n")
+    headers = parse_headers(content)
+    if b"\0" in content or not (headers.sender or headers.subject or headers.message_id):
+        raise InvalidArgument(
+            "raw is not a message: it needs From, Subject or Message-ID, and no NUL."
+        )
+    changing = Changing(call)
+    flags = Flag.SEEN * read | Flag.FLAGGED * flagged
+    arrived = headers.date.timestamp() if headers.date else None
+    plan = plan_append(
+        changing, changing.account(account), folder, Content(content, arrived), flags
+    )
+    _, report = changing.apply(plan)
+    raise_if_fruitless(report)
+    return show_report(report, "call append_mail again") | {"id": plan.steps[-1].message}
+
+
+def plan_append(
+    changing: Changing, account: Account, folder: str, content: Content, flags: int
+) -> Plan:
+    """Its last step appends, and has the message's id."""
+    key = account.source.key
+    destinations = Destinations(changing.mailboxes)
+    target = destinations.named(key, folder)
+    step = append_step(destinations, changing.recorder.echo, key, target, content, flags)
+    steps = [*destinations.creations, step]
+    return Plan(changing.call.tool, f"add to {target.name}", steps, content=content)

@@ -1,0 +1,49 @@
+"""undo and list_operations."""
+
+from typing import Annotated
+
+from postroom.app.account import Account
+from postroom.changes import policy
+from postroom.model.errors import PostroomError
+from postroom.model.records import StoreKind
+from postroom.outbox.policy import why_no_way_out, why_not_composable
+from postroom.tools.arguments import Between
+from postroom.tools.declaration import Call, Effect, Json, tool
+
+
+def _why_nothing_to_undo(account: Account) -> PostroomError | None:
+    return (
+        why_not_composable(account) and why_no_way_out(account) and policy.why_not_writable(account)
+    )
+
+
+@tool(Effect.CHANGE, _why_nothing_to_undo, stores=(*StoreKind,))
+def undo(call: Call, operation: Annotated[str | None, "The latest by default."] = None) -> Json:
+    """Reverse a change, or cancel mail that has not left. What was changed since is left alone.
+
+    Gives `operation`, `undone`, `changed`, and `skipped` with a `reason` each. Without
+    `operation`, each call goes one change further back. An undo is an operation too, and undoing
+    it repeats the change. If `remaining` appears, call again.
+    """
+    from postroom.tools.change.undoing import take_back
+
+    return take_back(call, operation)
+
+
+@tool(Effect.READ)
+def list_operations(
+    call: Call,
+    operation: Annotated[str | None, "Show this one's steps."] = None,
+    limit: Annotated[int, Between(1, 200)] = 10,
+    cursor: str | None = None,
+) -> Json:
+    """List past changes and the outbox, newest first.
+
+    An item has `operation`, `time`, `tool`, `summary`, `accounts` and the number `changed`, and
+    where they apply `reasoning` and the numbers `undone`, `failed` and `unknown`. An outbox
+    item has `status`, `send_at` and `note` instead. With `operation`, an item is a step: `id`,
+    `step`, `folder`, `to`, the marks `added` and `removed`, `status` and `reason`.
+    """
+    from postroom.tools.change.operation_listing import listed_operations
+
+    return listed_operations(call, operation, limit, cursor)

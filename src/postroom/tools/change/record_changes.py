@@ -1,0 +1,99 @@
+"""What the tools that change events, contacts and rules share: policy, review and the journal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from postroom.app.desk import Desk
+from postroom.changes import journal
+from postroom.changes.journal import Operation, Status
+from postroom.changes.records import RecordChange, RecordEngine, Rewrite, reversal
+from postroom.model.records import Edit, Review, Store, StoreKind
+from postroom.outbox.items import Item, State, unstaged
+from postroom.tools.declaration import Call, Json
+from postroom.tools.results import clipped
+from postroom.tools.send.outgoing import stage_once
+
+_SHARED = Review("This calendar is on a server, where others may read it.")
+
+
+def change_records(
+    call: Call,
+    store: Store,
+    edits: Sequence[Edit],
+    summary: str,
+    review: Review | None = None,
+    *,
+    review_of_undo: Review | None = None,
+    request: object = None,
+) -> Json:
+    """Gives `operation`, `changed`, and any outbox item's `status`.
+
+    An undo needs the same review, or else `review_of_undo`. A shared calendar gets its review
+    here. Calls with an equal `request` (the tool's arguments) share one outbox item.
+    """
+    rewrites = [Rewrite(e.key, e.before.text if e.before else None, e.after) for e in edits]
+    rewrites = [each for each in rewrites if each.before != each.after]
+    if not rewrites:
+        return {"changed": 0, "note": "It was already so."}
+    change = RecordChange(store.key, rewrites, review, review_of_undo or review)
+    return _make(call, change, clipped(summary, 200), request or change, None)
+
+
+def undo_records(call: Call, target: Operation, summary: str) -> Json:
+    room = call.room
+    store = room.stores.for_changing(target.places[0][0], call.tool)
+    engine = RecordEngine(room.state, room.places.state_dir, store)
+    with engine.holding():
+        engine.recover()
+    with room.state.writing() as db:
+        rows = journal.rows_of(db, target.serial)
+        change = reversal(rows)
+        unknown = [row for row in rows if row.status == Status.UNKNOWN]
+        if change is None:
+            journal.close(db, target.serial)
+    if change is None:
+        skipped = [{"id": row.step.subject, "reason": "unknown"} for row in unknown]
+        note = "Nothing of it was left to undo."
+        return {"operation": target.id, "changed": 0, "skipped": skipped, "note": note}
+    if change.review:
+        change = change._replace(review=change.review._replace(text=""))
+    make = partial(_make, call, change, summary, target.id, target)
+    if store.kind == StoreKind.RULES:
+        from postroom.tools.rules.undoing import undo_rules
+
+        return undo_rules(call, store, change, make) | {"undone": target.id}
+    return make() | {"undone": target.id}
+
+
+def _make(
+    call: Call, change: RecordChange, summary: str, request: object, undoes: Operation | None
+) -> Json:
+    room = call.room
+    store = room.stores.for_changing(change.store, call.tool)
+    is_shared = store.kind == StoreKind.CALENDAR and store.is_shared
+    if is_shared and room.settings.review_calendar_changes and not change.review:
+        change = change._replace(review=_SHARED)
+    if change.review:
+
+        def stage(desk: Desk, digest: str) -> Item:
+            from postroom.outbox.record_parcels import parcel_of_change
+
+            draft = unstaged(summary, [parcel_of_change(change, summary)], [])
+            return desk.stage(call.tool, digest, replace(draft, undoes=undoes))
+
+        with room.state.reading() as db:
+            # Once a change is undone, asking for it again is no repeat.
+            undone = journal.last_reversal(db, store.key)
+        staged = stage_once(call, [store.key, request, undone], stage)
+        return staged | {"changed": len(change.rewrites) * (staged["status"] == State.SENT)}
+    engine = RecordEngine(room.state, room.places.state_dir, store)
+    with room.working(), engine.holding():
+        operation, written = engine.apply(
+            change, lambda db: journal.begin(db, call.tool, summary, [(store.key, "")], undoes)
+        )
+    return {
+        "operation": operation.id,
+        "changed": len(written.changed),
+        "skipped": [{"id": key, "reason": "changed_since"} for key in written.skipped],
+    }

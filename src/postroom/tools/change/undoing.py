@@ -1,0 +1,57 @@
+"""Taking an operation back: a change to mail, a change to a store, or an outbox item."""
+
+from postroom.app.desk import Desk
+from postroom.changes import journal, plans
+from postroom.changes.journal import Status
+from postroom.changes.plans import Plan
+from postroom.changes.report import Failure
+from postroom.changes.reversal import reverse
+from postroom.changes.steps import Kind
+from postroom.model.errors import Unsupported
+from postroom.model.records import STORE_PREFIX
+from postroom.outbox import store
+from postroom.outbox.items import State
+from postroom.tools.change.applying import Changing, raise_if_fruitless, show_report
+from postroom.tools.change.operation_naming import LIST_HINT, named_operation
+from postroom.tools.change.record_changes import undo_records
+from postroom.tools.declaration import Call, Json
+
+
+def take_back(call: Call, operation: str | None) -> Json:
+    changing = Changing(call)
+    target = named_operation(changing, operation)
+    with changing.state.reading() as db:
+        target = journal.latest_redo(db, target)
+        item = store.load(db, target.serial, with_bytes=False)
+    change = target.summary.partition(": ")[2] if target.depth else target.summary
+    summary = f"{'redo' if target.depth % 2 else 'undo'}: {change}"
+    concerns_store = any(key.startswith(STORE_PREFIX) for key, _ in target.places)
+    if concerns_store and (item is None or item.state == State.SENT):
+        return undo_records(call, target, summary)
+    if item:
+        now = Desk(call.room).discard(item.id)
+        changed = int(now.state != item.state)
+        return {"operation": now.id, "changed": changed, "status": now.state, "note": now.note}
+    with changing.holding({account for account, _ in target.places}, undoing=target.serial):
+        with changing.state.reading() as db:
+            rows = journal.rows_of(db, target.serial)
+        if any(row.step.kind == Kind.PURGE and row.status != Status.FAILED for row in rows):
+            raise Unsupported(
+                f"{target.id} deleted mail for good, which cannot be undone.",
+                hint=f"To undo an earlier operation, name it. {LIST_HINT}",
+            )
+        with changing.state.writing() as db:
+            plans.cancel_for(db, target.serial)
+        steps = reverse(changing.mailboxes, rows)
+        report = changing.run(Plan(call.tool, summary, steps, undoes=target))
+    changing.finish(report)
+    if report.stopped_by:
+        raise_if_fruitless(report)
+    # For an undo, "already so" means that somebody else has changed it back.
+    report.failed |= dict.fromkeys(report.unchanged, Failure("changed_since"))
+    unknown = {row.step.subject for row in rows if row.status == Status.UNKNOWN}
+    report.failed |= dict.fromkeys(unknown, Failure("unknown"))
+    if not (steps or unknown):
+        report.notes.append("nothing of it was left to undo")
+    go_on = f'call undo(operation="{target.id}") again'
+    return show_report(report, go_on, "skipped") | {"undone": target.id}

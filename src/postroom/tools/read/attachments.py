@@ -1,0 +1,133 @@
+"""read_attachment."""
+
+import atexit
+from functools import cache
+from typing import TYPE_CHECKING, Annotated
+
+from postroom.config.policy import check_attachment_size
+from postroom.extract.limits import MOST_CHARS
+from postroom.model.errors import InvalidArgument, PostroomError, StorageError, with_message
+from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.naming import find_message
+from postroom.tools.read.bodies import Bodies
+from postroom.tools.results import BUDGET, UNTRUSTED, clipped, fitting, size_of, within_budget
+from postroom.tools.survey import Survey
+
+if TYPE_CHECKING:
+    from postroom.extract.document import Document, File
+    from postroom.extract.worker import Extractor
+
+_MOST_SCANS = 4
+_LISTING_BUDGET = 12_000
+
+
+@tool(Effect.READ)
+def read_attachment(
+    call: Call,
+    id: str,
+    part: Annotated[str, "Number or file name; omit if only one."] = "",
+    offset: int = 0,
+    save: Annotated[bool, "To the download folder."] = False,
+) -> Json:
+    """An attachment's text (PDF, Office, mail…) or image.
+
+    Reads PDF, docx, xlsx, xls, pptx, OpenDocument, RTF, HTML, CSV, text, ics, attached mail and
+    winmail.dat, and lists a zip. The result has `name`, `type` and `text`, and where they apply
+    `pages` and `hidden_chars`. Text that is cut has `next_offset`: pass it as `offset`.
+
+    An image comes as an image block, and so do scanned pages, four at a time, where the text
+    marks them. Attached mail and winmail.dat list their own `attachments`, each with a `part`.
+
+    `save` writes any kind of file as it was sent, overwrites nothing, and returns its `path`.
+    """
+    from postroom.tools.read.attachment_parts import Parts
+
+    survey = Survey(call)
+    with survey.views() as views:
+        survey.require_mail(views)
+        named = find_message(call.room, views, id, call.tool)
+    parts = Parts(Bodies(survey), named)
+    member = parts.find(part.strip())
+    file, number = parts.open(member), member.facts.part
+    check_attachment_size(named.account.settings, len(file.data))
+    facts: Json = {"name": clipped(file.name, 255), "type": clipped(file.type, 100)}
+    if save:
+        return facts | {"size": len(file.data), "path": _save(call, file, number)}
+    try:
+        # No further than this page needs, so that a long book opens at once.
+        document = _extractor().read(file, min(max(offset, 0) + 2 * BUDGET, MOST_CHARS))
+        facts |= {
+            "type": clipped(document.type or file.type, 100),
+            "pages": document.pages or None,
+            "hidden_chars": document.hidden_chars or None,
+            "attachments": [] if offset else _listing(survey, file, number),
+        }
+        page = _page(call, file, document, offset, BUDGET - size_of(facts))
+    except InvalidArgument:
+        raise
+    except PostroomError as fault:
+        title = repr(facts["name"]) if file.name else f"Part {number}"
+        error = with_message(fault, f"{title} cannot be read: {fault.message}.")
+        error.hint = "Call again with save=true to give the owner the file."
+        raise error from fault
+    survey.gaps += document.gaps
+    if "next_offset" in page:
+        survey.gaps.append("cut to fit: call again with offset=next_offset")
+    is_empty = not (document.text.strip() or call.images or facts["attachments"])
+    notice = "The file has no text." if is_empty else UNTRUSTED
+    return facts | page | {"incomplete": survey.incomplete, "notice": notice}
+
+
+@cache
+def _extractor() -> "Extractor":
+    from postroom.extract.worker import Extractor
+
+    extractor = Extractor()
+    atexit.register(extractor.close)
+    return extractor
+
+
+def _page(call: Call, file: "File", document: "Document", offset: int, room: int) -> Json:
+    if not 0 <= offset <= len(document.text):
+        raise InvalidArgument(
+            f"offset is {offset}, which is outside the text.",
+            hint="Pass the next_offset of the last result, or omit it.",
+        )
+    text = fitting(document.text[offset:], room)
+    scans = [scan for scan in document.scans if offset <= scan[0] < offset + len(text)]
+    if len(scans) > _MOST_SCANS:
+        text = text[: scans[_MOST_SCANS][0] - offset]
+    if scans:
+        document_pages = [page for _, page in scans[:_MOST_SCANS]]
+        call.images += _extractor().draw(file, document_pages).images
+    call.images += document.images
+    end = offset + len(text)
+    return {"text": text} | ({"next_offset": end} if end < len(document.text) else {})
+
+
+def _listing(survey: Survey, file: "File", number: str) -> list[Json]:
+    from postroom.extract.members import members_of
+
+    listed = [member.facts for member in members_of(file, number + ".") if member.is_listed]
+    items = (facts._asdict() | {"name": clipped(facts.name, 255)} for facts in listed)
+    shown = within_budget(items, _LISTING_BUDGET)
+    if len(shown) < len(listed):
+        survey.gaps.append(f"only {len(shown)} of its {len(listed)} attachments are listed")
+    return shown
+
+
+def _save(call: Call, file: "File", number: str) -> str:
+    import mimetypes
+
+    from postroom.system.saving import save_file
+
+    suffix = mimetypes.guess_extension(file.type) or ""
+    name = file.name or f"part-{number.replace('.', '-')}{suffix}"
+    folder = call.room.settings.download_dir
+    try:
+        return str(save_file(folder, name, file.data))
+    except OSError as fault:
+        raise StorageError(
+            f"The file could not be saved in {folder}: {fault.strerror or fault}.",
+            hint="The owner can make room there, or change download_dir.",
+        ) from fault

@@ -1,0 +1,239 @@
+"""read_mail."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from postroom.catalog.schema import Trait
+from postroom.model.errors import PostroomError, describe, with_message
+from postroom.model.message import Address, Attachment, Extent, Headers
+from postroom.tools.arguments import Between
+from postroom.tools.declaration import Call, Effect, Json, tool
+from postroom.tools.naming import Named, find_message
+from postroom.tools.read.bodies import Bodies
+from postroom.tools.results import (
+    BUDGET,
+    UNTRUSTED,
+    clipped,
+    compact,
+    fitting,
+    local_time,
+    size_of,
+    within_budget,
+)
+from postroom.tools.search.hits import show_address, whereabouts
+from postroom.tools.survey import Survey
+
+if TYPE_CHECKING:
+    from postroom.tools.read.trust import Trust
+
+Format = Literal["markdown", "text", "html", "raw", "headers", "parts"]
+
+_LEAST_BODY = 1000
+_ADDRESS_BUDGET = 3000
+_ATTACHMENT_BUDGET = 12_000
+_MOST_IMAGES = 8
+# What model providers accept, less the growth by base64.
+_LARGEST_IMAGE = 3_500_000
+_IMAGE_BUDGET = 8_000_000
+
+
+@tool(Effect.READ)
+def read_mail(
+    call: Call,
+    ids: Annotated[list[str], Between(1, 20), "Ids, <Message-ID>s or account:folder:uid."],
+    format: Format = "markdown",
+    offset: Annotated[int, "next_offset of a cut body."] = 0,
+    images: Annotated[bool, "Also show inline images."] = False,
+    full_links: Annotated[bool, "Don't cut long links to their host."] = False,
+) -> Json:
+    """Read messages, without marking them read. Text hidden from a human reader is left out.
+
+    An item has `id`, `message_id`, `date`, `from`, `to`, `cc`, `subject`, `body` and `folders`,
+    and where they apply `bcc`, `reply_to`, `list`, `unsubscribe`, `attachments` (`part`,
+    `name`, `type`, `size`), `hidden_chars` and `warnings`. A body that is cut has `next_offset`.
+    Ids that cannot be read are listed under `failed`, and those that did not fit under
+    `remaining`.
+
+    `invite` is a calendar part: its `kind` (invitation, update, cancellation, reply, counter or
+    event), `title`, `start`, `end`, `recurrence`, `organizer`, `my_answer` and `clashes`. One
+    that is `outdated` names the `newer` mail. A reply has `answers`.
+
+    `markdown` is what a mail client shows. `text` prefers the sender's plain version. `html` is
+    cleaned of scripts, styles, images and hidden text. `raw` is the source, hidden text
+    included. `headers` puts every header in `body`. `parts` lists the MIME parts.
+    """
+    survey = Survey(call)
+    failures: dict[str, PostroomError] = {}
+    found: dict[str, Named] = {}
+    with survey.views() as views:
+        survey.require_mail(views)
+        for name in dict.fromkeys(ids):
+            try:
+                found[name] = find_message(call.room, views, name, call.tool)
+            except PostroomError as error:
+                failures[name] = error
+        for account in views if failures else {named.account for named in found.values()}:
+            survey.note_missing_mail(account, views[account], None if failures else frozenset())
+    from postroom.tools.read.trust import Trust
+
+    bodies, trust = Bodies(survey), Trust(survey)
+    items = []
+    for name, named in found.items():
+        try:
+            items.append(_read(call, survey, bodies, trust, named, format, offset, full_links))
+        except PostroomError as error:
+            failures[name] = error
+    if not items:
+        first = next(iter(failures.values()))
+        raise with_message(first, f"{first.message} {survey.incomplete}".strip())
+    if format in ("markdown", "text", "html") and not offset:
+        _add_invites(survey, bodies, [n for k, n in found.items() if k not in failures], items)
+    failed = [
+        {"id": clipped(name, 100), "code": error.code, "message": clipped(error.message, 200)}
+        for name, error in failures.items()
+    ]
+    shown = _fit(items, BUDGET - size_of(failed), offset)
+    if images:
+        by_id = {named.message.id: named for named in found.values()}
+        for item in shown:
+            _show_images(call, survey, bodies, by_id[item["id"]], item)
+    if any("next_offset" in item for item in shown):
+        survey.gaps.append("cut to fit: call again with that one id and offset=next_offset")
+    if len(shown) < len(items):
+        survey.gaps.append("not all fitted: call again with the ids under remaining")
+    if failed:
+        survey.gaps.append(f"{len(failed)} could not be read, as listed under failed")
+    return {
+        "items": shown,
+        "failed": failed,
+        "remaining": [item["id"] for item in items[len(shown) :]],
+        "incomplete": survey.incomplete,
+        "notice": UNTRUSTED,
+    }
+
+
+def _add_invites(
+    survey: Survey, bodies: Bodies, messages: Sequence[Named], items: Sequence[Json]
+) -> None:
+    # A message whose text is not indexed may have a calendar part that nobody has seen.
+    traits = Trait.INVITE | Trait.TEXTLESS
+    if pairs := [(n, i) for n, i in zip(messages, items, strict=True) if n.message.traits & traits]:
+        from postroom.tools.invites.status import add_invites
+
+        add_invites(survey, bodies, pairs)
+
+
+def _read(
+    call: Call,
+    survey: Survey,
+    bodies: Bodies,
+    trust: "Trust",
+    named: Named,
+    body_format: Format,
+    offset: int,
+    full_links: bool,
+) -> Json:
+    from postroom.mime import views
+    from postroom.mime.headers import parse_headers
+
+    message, subject = named.message, named.message.subject
+    content: Json
+    if body_format in ("markdown", "text", "html"):
+        clear = bodies.decrypted(named, body_format, full_links)
+        shown = trust.warned(named, clear or bodies.show(named, body_format, full_links))
+        subject = clear.headers.subject if clear and clear.headers else subject
+        headers = shown.headers
+        attachments = within_budget(map(_show_attachment, shown.attachments), _ATTACHMENT_BUDGET)
+        if len(attachments) < len(shown.attachments):
+            survey.gaps.append(f'{message.id} has more attachments: format="parts" lists all')
+        content = {
+            "body": shown.text[offset:],
+            "attachments": attachments,
+            "hidden_chars": shown.hidden_chars or None,
+            "warnings": [clipped(warning, 300) for warning in shown.warnings[:10]],
+        }
+    else:
+        extent = {"raw": Extent.WHOLE, "parts": Extent.TEXT}.get(body_format, Extent.HEADERS)
+        copy = bodies.content(named, extent)
+        headers = parse_headers(copy.raw)
+        if body_format == "parts":
+            parts = views.list_parts(copy.raw, copy.extent)[offset:]
+            listed = within_budget((part._asdict() for part in parts), BUDGET // 2)
+            more = {"next_offset": offset + len(listed)} if len(listed) < len(parts) else {}
+            content = {"parts": listed, **more}
+        else:
+            render = views.raw_text if body_format == "raw" else views.header_text
+            content = {"body": render(copy.raw)[offset:]}
+    return {
+        "id": message.id,
+        "message_id": clipped(message.message_id, 998),
+        "date": local_time(message.date),
+        "from": show_address(message.sender),
+        **(_show_headers(survey, message.id, headers) if headers else {}),
+        "subject": clipped(subject, 2000),
+        **whereabouts(call.room, named.account, message),
+        "encrypted": bool(message.traits & Trait.ENCRYPTED),
+        **content,
+    }
+
+
+def _show_headers(survey: Survey, message_id: str, headers: Headers) -> Json:
+    def addresses(people: Sequence[Address]) -> list[str]:
+        shown = within_budget(map(show_address, people), _ADDRESS_BUDGET)
+        if len(shown) < len(people):
+            survey.gaps.append(f'{message_id} has more recipients: format="headers" shows all')
+        return shown
+
+    sender = headers.sender.address.lower() if headers.sender else ""
+    replies_elsewhere = any(each.address.lower() != sender for each in headers.reply_to)
+    return {
+        "to": addresses(headers.to),
+        "cc": addresses(headers.cc),
+        "bcc": addresses(headers.bcc),
+        "reply_to": addresses(headers.reply_to) if replies_elsewhere else None,
+        "list": show_address(headers.mailing_list),
+        "unsubscribe": bool(headers.unsubscribe),
+    }
+
+
+def _show_attachment(attachment: Attachment) -> Json:
+    return attachment._asdict() | {"name": clipped(attachment.name, 255)}
+
+
+def _fit(items: Sequence[Json], budget: int, offset: int) -> list[Json]:
+    """As many items as fit. Short bodies stay whole, and long ones share what is left."""
+    kept: list[Json] = []
+    reserved = 0
+    for item in items:
+        frame = size_of(item | {"body": "x", "next_offset": 1 << 30})
+        reserved += min(len(item.get("body", "")), _LEAST_BODY)
+        if kept and frame + reserved > budget:
+            break
+        budget -= frame
+        kept.append(item)
+    with_body = sorted((item for item in kept if "body" in item), key=lambda i: len(i["body"]))
+    for done, item in enumerate(with_body):
+        body = fitting(item["body"], max(budget // (len(with_body) - done), _LEAST_BODY // 2))
+        if len(body) < len(item["body"]):
+            item.update(body=body, next_offset=offset + len(body))
+        budget -= len(compact(body))
+    return kept
+
+
+def _show_images(call: Call, survey: Survey, bodies: Bodies, named: Named, item: Json) -> None:
+    from postroom.mime.views import inline_images
+
+    try:
+        raw = bodies.content(named, Extent.WHOLE).raw
+    except PostroomError as fault:
+        survey.note(named.account, [f"images could not be fetched: {describe(fault)}"])
+        return
+    for image, content in inline_images(raw):
+        spent = sum(len(shown) for _, shown in call.images)
+        if len(content) > _LARGEST_IMAGE:
+            survey.gaps.append(f"part {image.part} of {item['id']} is too large to show")
+        elif len(call.images) == _MOST_IMAGES or spent + len(content) > _IMAGE_BUDGET:
+            survey.gaps.append(f"{item['id']} has more images than one result can hold")
+        else:
+            call.images.append((image.type, content))
+            item.setdefault("images", []).append(image.part)

@@ -1,0 +1,310 @@
+"""From a call's arguments to a letter: a draft, then an original, then the arguments on top."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from datetime import datetime
+
+from postroom.app.account import Account
+from postroom.compose import answering
+from postroom.compose.addresses import address_key, distinct, parse_recipients
+from postroom.compose.building import build, new_message_id
+from postroom.compose.headers import FORWARDED_ID, RECEIPT_TO, custom_header, single_line
+from postroom.compose.html import check_html
+from postroom.compose.letter import File, Letter
+from postroom.compose.reading import read_letter, settled
+from postroom.config.policy import section_of, setting_name
+from postroom.config.settings import Identity
+from postroom.mime.headers import parse_headers
+from postroom.mime.views import header_text, read_body
+from postroom.model.errors import (
+    OWNER_ONLY,
+    ConfigError,
+    InvalidArgument,
+    PermissionDenied,
+    Unsupported,
+)
+from postroom.model.message import Address, Extent, Headers
+from postroom.outbox.items import FollowUp
+from postroom.tools.declaration import Call
+from postroom.tools.naming import Named
+from postroom.tools.send import attaching, identities
+from postroom.tools.send.composing import OMISSIBLE, UNENCRYPTED_REPLY, Composed, Writing
+from postroom.tools.send.originals import Originals
+from postroom.tools.send.receipts import with_receipt
+
+_NOBODY = Address("", "")
+_REPLY_TO, _RECEIPT_TO = _TO_OWNER = ("reply-to", RECEIPT_TO.lower())
+
+
+class Original:
+    """The mail that is answered or forwarded."""
+
+    def __init__(self, named: Named, raw: bytes, extent: Extent) -> None:
+        self.account, self.id, self.raw = named.account, named.message.id, raw
+        self.headers = parse_headers(raw)
+        self.body = read_body(raw, "markdown", extent=extent, full_links=True)
+
+    @property
+    def addresses(self) -> list[str]:
+        """Those that may be the owner's, likeliest first."""
+        headers = self.headers
+        people = (headers.sender or _NOBODY, *headers.to, *headers.cc, *headers.bcc)
+        lines = (line.partition(":") for line in header_text(self.raw).split("\n"))
+        delivered = [v for name, _, v in lines if name.lower() in ("delivered-to", "x-original-to")]
+        # The last of these was added first, before any alias was expanded.
+        return [each.address for each in people] + [each.strip(" <>") for each in delivered[::-1]]
+
+
+class Composer:
+    def __init__(self, call: Call, writing: Writing) -> None:
+        _check_combination(writing)
+        _check_omissions(writing)
+        self._call, self._writing = call, writing
+        self._named = call.room.account(writing.account) if writing.account else None
+        self._originals = Originals(call, self._named)
+        self._notes: list[str] = []
+
+    def compose(self, date: datetime) -> Composed:
+        writing = self._writing
+        stored = writing.draft or writing.replace
+        draft = self._originals.draft(stored) if stored else None
+        letter = read_letter(self._originals.raw(draft)[0]) if draft else Letter(_NOBODY)
+        original = self._original()
+        asked = _one_sender(writing.from_) if writing.from_ else None
+        account = self._account(asked, draft, original)
+        letter, identity = self._with_sender(letter, account, asked, original)
+        appendix = ""
+        if original and writing.forward:
+            letter, appendix = self._forwarding(letter, original)
+        elif original:
+            letter, appendix = self._replying(letter, account, original)
+        letter, appendix = _without(writing.without, letter, appendix)
+        letter = self._with_arguments(letter, account)
+        letter = with_receipt(letter, account, self._named_in(_RECEIPT_TO))
+        # A stored draft has had them, but a hand-off adds them again.
+        if not draft or account.settings.handoff:
+            letter = identities.with_automatic_copies(letter, account)
+        letter = self._with_text(letter, account, identity, appendix, is_new=not draft)
+        letter = replace(letter, date=date, message_id=new_message_id(letter.sender.address))
+        attaching.check_count(account, len(letter.attachments))
+        attaching.check_size(account, len(build(letter, keep_bcc=True)))
+        follow_up = self._follow_up(account, letter, original, draft)
+        answered = self._answered(original, follow_up)
+        sets_reply_to = bool(self._named_in(_REPLY_TO))
+        return Composed(account, letter, answered, follow_up, self._notes, sets_reply_to)
+
+    def _original(self) -> Original | None:
+        writing = self._writing
+        if not (name := writing.reply or writing.reply_all or writing.forward):
+            return None
+        named = self._originals.find(name)
+        extent = Extent.WHOLE if writing.forward else Extent.TEXT
+        return Original(named, *self._originals.raw(named, extent))
+
+    def _account(
+        self, asked: Address | None, draft: Named | None, original: Original | None
+    ) -> Account:
+        if draft and self._named not in (None, draft.account):
+            raise InvalidArgument(f"That draft is in account {draft.account.name}.")
+        return identities.choose_account(
+            self._call,
+            draft.account if draft else self._named,
+            asked.address if asked else "",
+            original.account if original else None,
+            original.addresses if original else (),
+        )
+
+    def _with_sender(
+        self, letter: Letter, account: Account, asked: Address | None, original: Original | None
+    ) -> tuple[Letter, Identity]:
+        sender = asked or letter.sender
+        if not account.addresses and (usual := self._originals.usual_sender(account)):
+            default: Identity | None = identities.completed(account, Identity(usual))
+        else:
+            default = next(iter(identities.identities_of(account)), None)
+        if not sender.address:
+            addressed = original.addresses if original else ()
+            identity = identities.listed_identity(account, addressed) or default
+        elif default and address_key(sender.address) == address_key(default.email):
+            identity = default
+        elif not (identity := identities.identity_for(account, sender.address)):
+            raise identities.unknown_sender(sender.address, [account])
+        if not identity:
+            raise ConfigError(
+                f"Account {account.name} has no address to write from.",
+                hint=f"The owner can set {section_of(account.name)}.email.",
+            )
+        usual_reply_to = parse_recipients([identity.reply_to])
+        reply_to = self._named_in(_REPLY_TO) or (() if asked else letter.reply_to) or usual_reply_to
+        for other in distinct(reply_to, [identity.email, *(a.address for a in usual_reply_to)]):
+            if not identities.identity_for(account, other.address):
+                raise PermissionDenied(
+                    f"The Reply-To, {other.address[:200]}, is not the owner's address.",
+                    hint="The owner can send it from their mail program.",
+                )
+        sender = Address(sender.name or identity.name, identity.email)
+        return replace(letter, sender=sender, reply_to=reply_to), identity
+
+    def _named_in(self, header: str) -> tuple[Address, ...]:
+        headers = (self._writing.headers or {}).items()
+        return parse_recipients([value for name, value in headers if name.lower() == header])
+
+    def _replying(self, letter: Letter, account: Account, original: Original) -> tuple[Letter, str]:
+        headers = original.headers
+        own = [letter.sender.address, *account.addresses, *original.account.addresses]
+        to, cc = answering.reply_recipients(headers, own, to_all=bool(self._writing.reply_all))
+        if not (to or self._writing.to):
+            raise InvalidArgument(f"Message {original.id} names nobody to answer.", hint="Set to.")
+        if original.body.encrypted:
+            self._notes.append(UNENCRYPTED_REPLY)
+        parent, references = answering.threading_of(headers)
+        subject = answering.reply_subject(headers.subject)
+        letter = replace(
+            letter, to=to, cc=cc, subject=subject, in_reply_to=parent, references=references
+        )
+        return letter, answering.quotation(headers, original.body.text)
+
+    def _forwarding(self, letter: Letter, original: Original) -> tuple[Letter, str]:
+        headers = original.headers
+        files: tuple[File, ...]
+        if self._writing.as_attachment:
+            files, text = (answering.as_file(original.raw, headers.subject),), ""
+        elif original.body.encrypted:
+            raise Unsupported(
+                f"Message {original.id} is encrypted, so its text cannot be forwarded.",
+                hint="as_attachment=true forwards it as it is.",
+            )
+        else:
+            files = answering.files_of(original.raw)
+            self._notes += answering.files_left_out(original.raw)
+            text = answering.forwarded_text(headers, original.body.text)
+        parent, _ = answering.threading_of(headers)
+        others = [each for each in letter.headers if each[0].lower() != FORWARDED_ID.lower()]
+        letter = replace(
+            letter,
+            subject=answering.forward_subject(headers.subject),
+            attachments=files,
+            in_reply_to="",
+            references=(),
+            headers=(*others, *([(FORWARDED_ID, f"<{parent}>")] if parent else [])),
+        )
+        return letter, text
+
+    def _with_arguments(self, letter: Letter, account: Account) -> Letter:
+        writing = self._writing
+        given = [parse_recipients(texts or ()) for texts in (writing.to, writing.cc, writing.bcc)]
+        # Somebody who is named in one field leaves the field that they were inherited in.
+        named = [person.address for people in given for person in people]
+        inherited = (letter.to, letter.cc, letter.bcc)
+        to, cc, bcc = (
+            new or distinct(old, named) for new, old in zip(given, inherited, strict=True)
+        )
+        files = letter.attachments
+        if writing.attachments:
+            added = attaching.gather(self._call.room, account, self._originals, writing.attachments)
+            files = (*(each for each in files if each.content_id or writing.forward), *added)
+        pairs = (writing.headers or {}).items()
+        headers = [
+            custom_header(name, value) for name, value in pairs if name.lower() not in _TO_OWNER
+        ]
+        names = {name.lower() for name, _ in headers}
+        return replace(
+            letter,
+            to=to,
+            cc=distinct(cc, [each.address for each in to]),
+            bcc=distinct(bcc, [each.address for each in (*to, *cc)]),
+            subject=single_line(writing.subject or letter.subject, "The subject").strip(),
+            attachments=files,
+            headers=(*(each for each in letter.headers if each[0].lower() not in names), *headers),
+        )
+
+    def _with_text(
+        self, letter: Letter, account: Account, identity: Identity, appendix: str, *, is_new: bool
+    ) -> Letter:
+        writing = self._writing
+        is_written = is_new or bool(writing.body or writing.html)
+        body, html = (writing.body, writing.html) if is_written else (letter.body, letter.html)
+        body, html = body or "", html or ""
+        if html:
+            if not account.settings.allow_html:
+                setting = setting_name(account.settings, "allow_html")
+                raise PermissionDenied(
+                    f"HTML mail is off: {setting} = false.",
+                    hint=f"Give a plain body instead. {OWNER_ONLY}",
+                )
+            shown = check_html(html)
+            body = body or shown
+        is_signed = is_written and "signature" not in writing.without
+        signature = answering.signature_block(identity.signature, body) if is_signed else ""
+        if not is_written and appendix in body:
+            appendix = ""
+        if ending := "\n\n".join(filter(None, (signature, appendix))):
+            body = f"{body.rstrip()}\n\n{ending}"
+            html = html and answering.html_followed_by(html, ending)
+        files = tuple(settled(each, html) for each in letter.attachments)
+        return replace(letter, body=body, html=html, attachments=files)
+
+    def _follow_up(
+        self, account: Account, letter: Letter, original: Original | None, draft: Named | None
+    ) -> FollowUp:
+        draft_id = draft.message.id if draft else ""
+        if original and self._writing.forward:
+            return FollowUp(forwards=original.id, draft=draft_id)
+        if original:
+            return FollowUp(answers=original.id, draft=draft_id)
+        if not draft:
+            return FollowUp()
+        headers = {name.lower(): value for name, value in letter.headers}
+        # Thunderbird gives a forward an In-Reply-To as well.
+        if forwarded := headers.get(FORWARDED_ID.lower(), "").strip("<>"):
+            return FollowUp(forwards=self._originals.id_of(account, forwarded), draft=draft_id)
+        return FollowUp(answers=self._originals.id_of(account, letter.in_reply_to), draft=draft_id)
+
+    def _answered(self, original: Original | None, follow_up: FollowUp) -> Headers | None:
+        if not follow_up.answers:
+            return None
+        if original:
+            return original.headers
+        return self._originals.headers(follow_up.answers)
+
+
+def _without(omitted: Sequence[str], letter: Letter, appendix: str) -> tuple[Letter, str]:
+    if "attachments" in omitted:
+        letter = replace(letter, attachments=())
+    cc, bcc = () if "cc" in omitted else letter.cc, () if "bcc" in omitted else letter.bcc
+    return replace(letter, cc=cc, bcc=bcc), "" if "quote" in omitted else appendix
+
+
+def _check_omissions(writing: Writing) -> None:
+    for name in writing.without:
+        if name not in OMISSIBLE:
+            raise InvalidArgument(f"without takes {', '.join(OMISSIBLE)}, not {name[:60]!r}.")
+    if writing.as_attachment and "attachments" in writing.without:
+        raise InvalidArgument("A mail that is forwarded as_attachment keeps its attachments.")
+    is_rewritten = writing.body or writing.html
+    if writing.replace and not is_rewritten and {"signature", "quote"} & {*writing.without}:
+        raise InvalidArgument(
+            "A stored draft's signature and quote are part of its text.", hint="Give body too."
+        )
+
+
+def _one_sender(text: str) -> Address:
+    people = parse_recipients([text])
+    if len(people) != 1:
+        raise InvalidArgument("from takes one address.")
+    return people[0]
+
+
+def _check_combination(writing: Writing) -> None:
+    given = [each.name.rstrip("_") for each in fields(writing) if getattr(writing, each.name)]
+    if writing.draft and (others := [name for name in given if name not in ("draft", "account")]):
+        raise InvalidArgument(
+            f"A draft is sent as it is stored, without {', '.join(others)}.",
+            hint="Change it first with save_draft(replace=...).",
+        )
+    if sum(name in given for name in ("reply", "reply_all", "forward")) > 1:
+        raise InvalidArgument("Give only one of reply, reply_all and forward.")
+    if writing.as_attachment and not writing.forward:
+        raise InvalidArgument("as_attachment needs forward.")
+    if not set(given) - {"account", "from", "without"}:
+        raise InvalidArgument("There is nothing to write: give to, subject, body or reply.")

@@ -1,0 +1,81 @@
+"""The stored mail that a letter answers, forwards, attaches or replaces."""
+
+from functools import cached_property
+
+from postroom.app.account import Account
+from postroom.catalog.view import Placement, Summary
+from postroom.mime.headers import parse_headers
+from postroom.model.errors import InvalidArgument, NotFound, PostroomError
+from postroom.model.mailbox import Flag, Role
+from postroom.model.message import Extent, Headers
+from postroom.tools.declaration import Call
+from postroom.tools.naming import Named, find_message
+from postroom.tools.read.bodies import Bodies
+from postroom.tools.survey import Survey
+
+
+class Originals:
+    """For one call. A letter that names no mail waits for no sync."""
+
+    def __init__(self, call: Call, preferred: Account | None = None) -> None:
+        self._call = call
+        self._preferred = preferred
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._call)
+
+    def find(self, name: str) -> Named:
+        room, tool = self._call.room, self._call.tool
+        with self._survey.views() as views:
+            self._survey.require_mail(views)
+            if self._preferred in views:
+                try:
+                    return find_message(room, {self._preferred: views[self._preferred]}, name, tool)
+                except NotFound:
+                    pass
+            return find_message(room, views, name, tool)
+
+    def draft(self, name: str) -> Named:
+        named = self.find(name)
+        if not draft_placements(named.message):
+            raise InvalidArgument(
+                f"Message {named.message.id} is not a draft, or was sent or replaced already.",
+                hint='search_mail(query="in:drafts") lists the drafts.',
+            )
+        return named
+
+    def id_of(self, account: Account, message_id: str) -> str:
+        """Empty unless exactly one message has this Message-ID."""
+        if not message_id:
+            return ""
+        with account.view() as view:
+            found = [*view.summaries(view.by_message_id(message_id)).values()]
+        return found[0].id if len(found) == 1 else ""
+
+    def raw(self, named: Named, extent: Extent = Extent.WHOLE) -> tuple[bytes, Extent]:
+        copy = Bodies(self._survey).content(named, extent)
+        return copy.raw, copy.extent
+
+    def headers(self, name: str) -> Headers | None:
+        """None if they are out of reach."""
+        try:
+            return parse_headers(self.raw(self.find(name), Extent.HEADERS)[0])
+        except PostroomError:
+            return None
+
+    def usual_sender(self, account: Account) -> str:
+        """Whose mail the Sent folder holds, if it is one person's."""
+        with self._survey.views() as views:
+            view = views.get(account)
+            senders = view.usual_senders(view.scope.folder_ids(Role.SENT)) if view else []
+        return senders[0] if len(senders) == 1 else ""
+
+
+def draft_placements(message: Summary) -> list[Placement]:
+    """The copies in Drafts, else those flagged as drafts. Trash and Sent hold no drafts."""
+    kept = [p for p in message.placements if not p.discarded and not p.flags & Flag.DELETED]
+    in_drafts = [p for p in kept if p.folder.folder.role == Role.DRAFTS]
+    if in_drafts or any(p.folder.folder.role == Role.SENT for p in kept):
+        return in_drafts
+    return [p for p in kept if p.flags & Flag.DRAFT]
