@@ -42,7 +42,10 @@ def imports_of(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("words", "own", "other"),
-    [(["search", "lease"], "search", "syncing"), (["sync"], "syncing", "search")],
+    [
+        (["search", "lease"], "search.searching", "syncing"),
+        (["sync"], "syncing", "search.searching"),
+    ],
 )
 def test_with_nothing_new_a_command_imports_only_its_own_tool(imports_of, words, own, other):
     imported = imports_of(*words)
