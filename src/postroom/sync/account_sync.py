@@ -38,6 +38,7 @@ class AccountSync:
         self._parsers = Parsers(target.catalog.account_key)
         self._generation = 0
         self.fetching_seconds = 0.0
+        self.listing_seconds = 0.0
 
     def run(self) -> bool:
         """False if it paused with work left. A folder's failure is recorded with the folder.
@@ -53,7 +54,7 @@ class AccountSync:
             return False
 
     def _run(self) -> bool:
-        started = time.time()
+        started, began = time.time(), time.monotonic()
         layout, stored = self._list_folders()
         syncs = [
             FolderSync(self._target, layout, stored[folder.name], self._generation)
@@ -75,6 +76,7 @@ class AccountSync:
                 if is_urgent and len(own) > (0 if is_new else 1) and len(syncs) > 1:
                     self._fetch([own.pop(0)], FolderSync.commit)
                 batches += own
+            self.listing_seconds = time.monotonic() - began - self.fetching_seconds
             if not (self._fetch(batches, FolderSync.commit) and self._fetch_missing_text(syncs)):
                 return False
         self._tidy(layout, started, clean=not any(sync.failed for sync in syncs))

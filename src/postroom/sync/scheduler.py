@@ -35,6 +35,11 @@ _MOST_REBUILDS = 2
 _AUTH_RETRY_SECONDS = 900
 
 
+def is_slice_over(elapsed: float, listing_seconds: float) -> bool:
+    """Starting over lists everything again, which must stay a small share however much it is."""
+    return elapsed > max(_SLICE_SECONDS, _CHECK_RATIO * listing_seconds)
+
+
 class Scheduler:
     """Runs an account's syncs one at a time, on a thread of their own."""
 
@@ -168,10 +173,12 @@ class Scheduler:
         is_worth_it = self._last is not None and self._check_seconds < _FREE_CHECK_SECONDS
         self._stillness = stillness = Stillness.before_pass(self._target) if is_worth_it else None
         started = time.monotonic()
-        sync = AccountSync(
-            self._target,
-            lambda: self._stop.is_set() or time.monotonic() > started + _SLICE_SECONDS,
-        )
+
+        def should_pause() -> bool:
+            is_over = is_slice_over(time.monotonic() - started, sync.listing_seconds)
+            return is_over or self._stop.is_set()
+
+        sync = AccountSync(self._target, should_pause)
         with self._target.catalog.reading():  # which makes the file
             self._catalog_file = self._target.catalog.database.file_id()
         began = time.time()
