@@ -70,9 +70,12 @@ class Database:
             return self._damaged(str(fault)) if is_damage(fault) else self._unusable(fault)
 
         try:
-            with contextlib.closing(self._open()) as connection:
+            connection = self._open()
+            try:
                 self._prepare(connection)
                 return self._check(Transaction(connection, explain), seconds)
+            finally:
+                self._close(connection)
         except FAULTS as fault:
             raise explain(fault) from None
 
