@@ -93,7 +93,8 @@ CREATE VIRTUAL TABLE words USING fts5(
     body, subject, sender, "to", cc, bcc, list, filename, keys, files,
     content='', contentless_delete=1, tokenize='ascii'
 );
-INSERT INTO words(words, rank) VALUES('hashsize', 16000000), ('automerge', 16);
+-- A crisis merges a whole level in one commit. Below it, merging is spread over many.
+INSERT INTO words(words, rank) VALUES('hashsize', 16000000), ('automerge', 16), ('crisismerge', 64);
 
 -- Messages whose attachments are yet to be read.
 CREATE TABLE unopened(
