@@ -14,7 +14,7 @@ from benchmarks.scale_homes import Figures, Server, environment, new_home, perce
 
 # How many times as long a call may take on ten times the mail.
 FLAT, LINEAR = 2, 10
-_MOST_CALLS, _FEWEST_CALLS, _SECONDS_EACH = 40, 3, 1.5
+_MOST_CALLS, _FEWEST_CALLS, _SECONDS_EACH = 40, 20, 3
 _SYNC_SECONDS = 8
 
 
@@ -88,9 +88,9 @@ def repeated(server: Server, case: Case) -> Figures:
             sys.exit(f"{case.name}: expected {case.total}, got {str(answer)[:500]}")
         walls.append(wall)
         cpus.append(cpu)
-        if len(walls) == _MOST_CALLS or (
-            len(walls) >= _FEWEST_CALLS and sum(walls) > _SECONDS_EACH
-        ):
+        # All of a case's calls are made at each size, since some cost far more than others.
+        has_enough = len(walls) >= max(_FEWEST_CALLS, len(case.calls))
+        if len(walls) == _MOST_CALLS or (has_enough and sum(walls) > _SECONDS_EACH):
             break
     return percentiles(walls, cpus) | {"limit": case.limit}
 
