@@ -1,10 +1,7 @@
 """Turning listed copies into records, downloading as little as possible."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain
 
 from postroom.catalog import messages
 from postroom.catalog.records import Record
@@ -16,7 +13,6 @@ from postroom.sync.target import Target
 
 _HEADERS_PER_MESSAGE = 10  # that cost as much to download
 _CHUNK_BYTES = 2_000_000  # parsing is quicker in long runs
-_LARGEST_WAITING = 2_000_000
 
 
 @dataclass
@@ -40,26 +36,6 @@ class Fetcher:
             return False
         with self._target.catalog.reading() as db:
             return messages.count_unplaced(db, kept) * _HEADERS_PER_MESSAGE >= message_count
-
-    def begin(self, folder: str, epoch: str, locators: Sequence[str]) -> Callable[[], Harvest]:
-        """Reads the first chunk of mail on disk now, and leaves the rest to what it returns.
-
-        Each system call hands the GIL to another thread, so small files cost much less CPU
-        in the thread that writes than in threads beside it.
-        """
-        if not self._is_remote and self._target.may_download_text():
-            with contextlib.suppress(Exception):  # `fetch` meets it again, where it is handled
-                rest = iter(self._target.source.reader.fetch(folder, epoch, locators, Extent.TEXT))
-                first = next(_chunks(rest), [])
-                # Many batches wait at once, so none may hold a very large message.
-                if all(len(copy.raw) <= _LARGEST_WAITING for copy in first):
-                    return partial(self._harvest, chain(first, rest))
-        return partial(self.fetch, folder, epoch, locators)
-
-    def _harvest(self, copies: Iterable[Fetched]) -> Harvest:
-        harvest = Harvest()
-        self._parse(self._readable(copies, harvest), harvest)
-        return harvest
 
     def fetch(self, folder: str, epoch: str, locators: Sequence[str]) -> Harvest:
         """Safe to call from several threads."""

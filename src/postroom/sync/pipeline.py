@@ -5,6 +5,7 @@ import gc
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 
 from postroom.model.mailbox import Entry
 from postroom.sync.fetching import Fetcher, Harvest
@@ -21,7 +22,7 @@ _COMMIT_CHARACTERS = 4_000_000
 _COMMIT_SECONDS = 2.0
 _LAST_COMMIT = 600  # messages
 # Batches that the parsers get through during such a commit.
-_LOCAL_LEAD = 8
+_LOCAL_LEAD = 4
 _OBJECTS_PER_COLLECTION = 50_000
 
 Batch = tuple[FolderSync, Sequence[Entry]]
@@ -35,17 +36,16 @@ def harvests(
     message_count = sum(len(entries) for _, entries in batches)
     fetcher = Fetcher(target, parsers, message_count)
 
-    def begin(sync: FolderSync, entries: Sequence[Entry]) -> Callable[[], Harvest]:
-        if sync.failed:
-            return Harvest
-        return fetcher.begin(sync.stored.name, sync.epoch, [entry.locator for entry in entries])
+    def fetch(sync: FolderSync, entries: Sequence[Entry]) -> Harvest:
+        locators = [entry.locator for entry in entries]
+        return Harvest() if sync.failed else fetcher.fetch(sync.stored.name, sync.epoch, locators)
 
     workers = worker_count(message_count)
     if message_count >= _WORTH_PROCESSES:
         prepare_for_bulk_work()
     in_processes = workers and message_count >= _WORTH_PROCESSES
     if not (in_processes or (target.source.server and len(batches) >= _WORTH_CONNECTING)):
-        yield from (begin(*batch) for batch in batches)
+        yield from (partial(fetch, *batch) for batch in batches)
         return
     from concurrent.futures import ThreadPoolExecutor
 
@@ -58,7 +58,7 @@ def harvests(
     ahead: deque[Callable[[], Harvest]] = deque()
     try:
         for batch in batches:
-            ahead.append(pool.submit(begin(*batch)).result)
+            ahead.append(pool.submit(fetch, *batch).result)
             if len(ahead) > lead:
                 yield ahead.popleft()
         while ahead:
