@@ -26,6 +26,7 @@ from postroom.sync.target import Target
 
 BATCH_SIZE = 400
 _KEEP_VANISHED_SECONDS = 600
+_MOST_TRIES = 3
 
 
 class AccountSync:
@@ -54,13 +55,26 @@ class AccountSync:
             return False
 
     def _run(self) -> bool:
-        started, began = time.time(), time.monotonic()
-        layout, stored = self._list_folders()
-        syncs = [
-            FolderSync(self._target, layout, stored[folder.name], self._generation)
-            for folder in layout.folders()
-            if not folder.is_label
-        ]
+        """Mail that moved between its listing and its fetching is looked for again."""
+        started = time.time()
+        missed: dict[str, int] = {}
+        for _ in range(_MOST_TRIES):
+            began = time.monotonic() - self.fetching_seconds
+            layout, stored = self._list_folders()
+            syncs = [
+                FolderSync(self._target, layout, stored[n], self._generation, missed.get(n, 0))
+                for n in (folder.name for folder in layout.folders() if not folder.is_label)
+            ]
+            if not self._sync_folders(syncs, began):
+                return False
+            if not any(sync.has_changed_meanwhile for sync in syncs):
+                break
+            missed = {sync.stored.name: sync.missed for sync in syncs}
+        clean = not any(sync.failed or sync.has_changed_meanwhile for sync in syncs)
+        self._tidy(layout, started, clean)
+        return True
+
+    def _sync_folders(self, syncs: Sequence[FolderSync], began: float) -> bool:
         with contextlib.closing(self._parsers), collecting_rarely():
             batches: list[Batch] = []
             for sync, made in with_scans(self._target, syncs):
@@ -77,10 +91,7 @@ class AccountSync:
                     self._fetch([own.pop(0)], FolderSync.commit)
                 batches += own
             self.listing_seconds = time.monotonic() - began - self.fetching_seconds
-            if not (self._fetch(batches, FolderSync.commit) and self._fetch_missing_text(syncs)):
-                return False
-        self._tidy(layout, started, clean=not any(sync.failed for sync in syncs))
-        return True
+            return self._fetch(batches, FolderSync.commit) and self._fetch_missing_text(syncs)
 
     def _fetch_newest(self, sync: FolderSync) -> None:
         """The first answer about a large Inbox does not wait for all of it to be listed."""

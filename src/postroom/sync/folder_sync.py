@@ -1,5 +1,6 @@
 """Bringing one folder of the catalog in line with its source."""
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
@@ -17,6 +18,7 @@ from postroom.sync.target import Target
 from postroom.system.transaction import Transaction
 
 UNREADABLE = "of its messages could not be read"
+_KEPT_CHANGING = "it changed while it was being read"
 
 
 class FolderSync:
@@ -24,7 +26,12 @@ class FolderSync:
     still missing by comparing with the catalog, so a sync can be killed at any moment."""
 
     def __init__(
-        self, target: Target, layout: Layout, stored: StoredFolder, generation: int
+        self,
+        target: Target,
+        layout: Layout,
+        stored: StoredFolder,
+        generation: int,
+        missed_before: int = 0,
     ) -> None:
         self._generation = generation
         self.stored = stored
@@ -36,6 +43,14 @@ class FolderSync:
         self._finished_at = stored.progress.checkpoint
         self._unreadable: list[str] = []
         self.failed = False
+        # A checksum of the copies that were listed, and gone when they were fetched.
+        self.missed = 0
+        self._missed_before = missed_before
+
+    @property
+    def has_changed_meanwhile(self) -> bool:
+        """Not if the last try missed the very same copies: then only the listing has them."""
+        return self.missed not in (0, self._missed_before)
 
     def scan(self, made: Scan | None = None) -> None:
         """Apply flag changes and removals, and list in `new` what must be fetched."""
@@ -102,9 +117,18 @@ class FolderSync:
         self._unreadable += harvest.errors.values()
         pending = (self._progress.pending or 0) - len(entries)
         progress = self._progress._replace(pending=pending)
+        for locator in (entry.locator for entry in entries):
+            if locator not in harvest.records and locator not in harvest.errors:
+                self.missed = zlib.crc32(locator.encode(errors="replace"), self.missed)
+        # In a file, the mail may still be there, where a scan from a cursor would not look.
+        is_in_doubt = self.has_changed_meanwhile and self._target.source.server is None
+        if is_in_doubt:
+            progress = progress._replace(checkpoint=Checkpoint(self.epoch))
         if self._unreadable:
             problem = f"{len(self._unreadable)} {UNREADABLE}"
             progress = progress._replace(problem=f"{problem} ({self._unreadable[0]})")
+        elif not pending and is_in_doubt:
+            progress = progress._replace(problem=_KEPT_CHANGING)
         elif not pending:
             progress = progress._replace(checkpoint=self._finished_at)
         with self._target.catalog.writing() as db:
