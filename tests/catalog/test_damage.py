@@ -1,5 +1,6 @@
 """Damaged cache files are rebuilt. A damaged or newer state file is left alone."""
 
+import os
 import re
 import shutil
 from contextlib import closing
@@ -46,6 +47,7 @@ DAMAGE = {
     "garbage": garbage,
     "emptied": cut_to(0),
     "cut short": cut_to(40_000),
+    "cut within its last page": cut_to(-100),
     "page of folders": lambda path: spoil_table(path, "folders"),
     "page of summaries": lambda path: spoil_table(path, "summaries"),
     "page of words": lambda path: spoil_table(path, "words_data"),
@@ -68,6 +70,17 @@ def test_a_read_rebuilds_a_damaged_catalog(maildir, damage):
     with opened() as tools:
         result = tools.search_mail(query="rent")
     assert [hit["subject"] for hit in result["items"]] == ["Lease"] and "incomplete" not in result
+
+
+@pytest.mark.parametrize("damage", [garbage, cut_to(-100)])
+def test_a_long_idle_catalog_is_set_aside_and_kept(maildir, damage):
+    catalog = synced(maildir)
+    damage(catalog)
+    os.utime(catalog, (0, 0))
+    for _ in range(2):
+        with opened() as tools:
+            assert tools.subjects("rent") == ["Lease"]
+    assert len([*catalog.parent.glob("*.damaged")]) == 1
 
 
 def test_only_the_damaged_account_is_rebuilt(maildir, tmp_path):
@@ -155,12 +168,15 @@ STATE_DAMAGE = {
     "newer": lambda path: sql(path, "PRAGMA user_version = 999"),
     "foreign": foreign,
     "emptied": cut_to(0),
+    "cut within its last page": cut_to(-100),
 }
+# The first looks like a file just made, and the second like a checkpoint that was interrupted.
+NOT_TELLING = [("emptied", False), ("cut within its last page", True)]
 
 
 @pytest.mark.parametrize(
     "damage, has_log",
-    [(d, log) for d in STATE_DAMAGE for log in (True, False) if log or d != "emptied"],
+    [(d, log) for d in STATE_DAMAGE for log in (True, False) if (d, log) not in NOT_TELLING],
 )
 def test_a_bad_state_file_is_refused_and_left_as_it_is(maildir, damage, has_log):
     synced(maildir)

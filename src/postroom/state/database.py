@@ -8,6 +8,7 @@ import apsw
 
 from postroom.model.errors import Damaged, StorageError
 from postroom.system.database import Database
+from postroom.system.files import file_size
 from postroom.system.transaction import Transaction
 
 _CHECKING_SECONDS = 2.0
@@ -50,7 +51,7 @@ class StateDatabase(Database):
     def _open(self) -> apsw.Connection:
         # SQLite would take these for new files, and delete the log.
         has_log = self._log_size() > 0
-        size = _size(self.path)
+        size = file_size(self.path)
         if size < _SMALLEST_PAGE and (size or has_log):
             raise self._damaged("it is cut short")
         connection = super()._open()
@@ -70,7 +71,7 @@ class StateDatabase(Database):
         connection.close()
 
     def _log_size(self) -> int:
-        return _size(Path(f"{self.path}-wal"))
+        return file_size(Path(f"{self.path}-wal"))
 
     def _damaged(self, cause: str) -> StorageError:
         self._is_checked = False
@@ -81,10 +82,3 @@ class StateDatabase(Database):
     def _newer(self) -> StorageError:
         self._is_checked = False
         return super()._newer()
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0

@@ -95,6 +95,7 @@ class CacheDatabase(Database):
         try:
             with contextlib.suppress(FileNotFoundError):
                 put_in_place(self.path, self._beside(".damaged"))
+                os.utime(self._beside(".damaged"))  # its week starts now
             self._remove("-wal", "-shm")
         except OSError as fault:
             raise StorageError(

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import apsw
 
 from postroom.model.errors import Damaged, StorageError
-from postroom.system.files import make_private_folder
+from postroom.system.files import file_size, make_private_folder
 from postroom.system.transaction import FAULTS, Transaction
 
 _BUSY_SECONDS = 60
@@ -160,6 +160,8 @@ class Database:
         """Gives the file's version."""
         connection.set_busy_timeout(_BUSY_SECONDS * 1000)
         version = self._version(connection)
+        if self._ends_within_a_page(connection.pragma("page_size")):
+            raise self._damaged("it is cut short")
         connection.pragma("synchronous", self._synchronous)
         connection.pragma("cache_size", -_CACHE_KIB)
         connection.pragma("journal_size_limit", _KEPT_LOG_BYTES)
@@ -176,6 +178,12 @@ class Database:
         if version < 0 or bool(version) != bool(has_tables):
             raise self._damaged("its tables are not postroom's")
         return int(version)
+
+    def _ends_within_a_page(self, page_bytes: int) -> bool:
+        """SQLite would read the rest as zeros. It is no damage while a log holds that page."""
+        size = file_size(self.path)
+        has_log = any(file_size(Path(f"{self.path}-{log}")) for log in ("wal", "journal"))
+        return bool(size % page_bytes) and not has_log and size == file_size(self.path)
 
     def _newer(self) -> StorageError:
         return StorageError(

@@ -60,3 +60,11 @@ def put_in_place(draft: Path | str, target: Path) -> None:
         except PermissionError:
             time.sleep(pause)
     return os.replace(draft, target)
+
+
+def file_size(path: Path) -> int:
+    """Zero if it is missing."""
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
