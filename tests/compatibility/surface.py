@@ -183,5 +183,8 @@ def _results(home, tools):
             result = tools.call(tool, **arguments)
         except Refused as refusal:
             result = {"error": vars(refusal)}
-        result.pop("incomplete", None)  # it depends on how fast the machine is
+        result.pop("incomplete", None)  # here it depends on how fast the machine is
         yield from _fields(f"result {tool}", result)
+    (home.root / "Maildir").rename(home.root / "unmounted")
+    for tool in ("sync_mail", "search_mail", "count_mail", "get_briefing"):
+        yield from _fields(f"result {tool}", {"incomplete": tools.call(tool)["incomplete"]})

@@ -9,6 +9,7 @@ import pytest
 from postroom.app.desk import Desk
 from postroom.catalog.downloads import Downloads
 from postroom.config.loading import parse_settings
+from postroom.model.message import Extent
 from postroom.server.endpoint import Endpoint
 from postroom.sources.oauth.tokens import Tokens
 from postroom.sources.thunderbird.live.pairing import read_pairing
@@ -136,7 +137,7 @@ def test_the_outbox_delivers_what_was_approved_and_nothing_else(release, tmp_pat
         assert [event["title"] for event in events] == ["Checked", "Budget für 2040"]
 
 
-def test_secrets_overlays_and_downloads_are_found(release, tmp_path):
+def test_secrets_overlays_and_downloads_are_found(release, tmp_path, monkeypatch):
     with restored(release, tmp_path) as (home, tools):
         state_dir, config = home.root / "state", home.root / "config.toml"
         signed_in = parse_settings(config.read_bytes(), config).accounts[2]
@@ -154,10 +155,18 @@ def test_secrets_overlays_and_downloads_are_found(release, tmp_path):
         with closing(Downloads(file)) as downloads:
             before = downloads.keys()
             assert "Lease" in [subject_of(downloads.get(key).raw) for key in before]
-            traffic = tools.room.accounts[0].target.traffic
-            spent = traffic.last_day()
+            account, fetched = tools.room.accounts[0], []
+            assert account.target.traffic.last_day() > 0
+            fetch = account.source.reader.fetch
+
+            def noting(*arguments):
+                for copy in fetch(*arguments):
+                    fetched.append((subject_of(copy.raw), copy.extent))
+                    yield copy
+
+            monkeypatch.setattr(account.source.reader, "fetch", noting)
             tools.sync_mail()
             assert tools.subjects("rent Fridays") == ["Lease"]
             assert list(home.root.glob("cache/**/downloads.sqlite")) == [file]
             assert downloads.keys() <= before
-            assert 0 < spent <= traffic.last_day()
+            assert {extent for subject, extent in fetched if subject == "Lease"} == {Extent.HEADERS}

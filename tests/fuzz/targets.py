@@ -26,7 +26,8 @@ from postroom.mime.quotes.thread import Telling
 from postroom.mime.views import header_text, read_body
 from postroom.model.errors import PostroomError
 from postroom.model.rules import PlainVocabulary
-from postroom.query.parser import parse_query
+from postroom.query.parser import MAX_TERMS, parse_query
+from postroom.query.tree import terms
 from postroom.rules.sieve.script import SieveScript
 from postroom.rules.thunderbird.filters import Filters
 from postroom.rules.thunderbird.meaning import condition_of
@@ -49,7 +50,7 @@ def text_of(data):
 
 def query(data):
     now = datetime(2024, 6, 1, tzinfo=UTC)
-    assert parse_query(text_of(data), now) == parse_query(text_of(data), now)
+    assert len([*terms(parse_query(text_of(data), now))]) <= MAX_TERMS
 
 
 def mime(data):
