@@ -18,7 +18,6 @@ from postroom.mime.invisible import strip_invisible
 
 _DATE = re.compile(r"(\d{4}|-)-?(\d\d)-?(\d\d)(?:T.*)?|--(\d\d)-?(\d\d)")
 _SCHEME = re.compile("^(?:tel|mailto):", re.IGNORECASE)
-_APPLE_LABEL = re.compile(r"_\$!<(.*)>!\$_")
 # The components of ADR after the post box and the extended address.
 POSTAL_PARTS = ("street", "city", "region", "postcode", "country")
 
@@ -72,6 +71,7 @@ class Card:
             self.properties.append(found)
             self._named.setdefault(found.name, []).append(found)
         self.version = next((each.value.strip() for each in self.all("VERSION")), "3.0")
+        self._labels = {each.group: _label(each.value) for each in self.all("X-ABLABEL")[::-1]}
 
     @property
     def damage(self) -> str:
@@ -108,9 +108,8 @@ class Card:
         else:
             value = _one_line(unescaped(found.value, self.version))
             parts = (_SCHEME.sub("", value),)
-        labels = [each for each in self.all("X-ABLABEL") if each.group == found.group != ""]
-        named = [_APPLE_LABEL.sub(r"\1", each.value).lower() for each in labels]
-        return Entry(parts, tuple(map(_one_line, found.types or named)))
+        label = self._labels.get(found.group) if found.group else None
+        return Entry(parts, tuple(map(_one_line, found.types)) or ((label,) if label else ()))
 
     def entries(self, name: str) -> tuple[Entry, ...]:
         found = map(self.entry, sorted(self.all(name), key=lambda each: each.rank))
@@ -162,6 +161,11 @@ def bare_uid(uri: str) -> str:
 def mailed_member(uri: str) -> str:
     """The address of a member that is no card."""
     return _one_line(unquote(uri[7:])) if uri.lower().startswith("mailto:") else ""
+
+
+def _label(value: str) -> str:
+    """Apple wraps its own labels, to have them translated."""
+    return _one_line(value).removeprefix("_$!<").removesuffix(">!$_").lower()
 
 
 def _birthday(card: Card) -> str:

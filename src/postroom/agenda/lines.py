@@ -49,11 +49,11 @@ def parse_line(line: str) -> Line | None:
     match = _LINE.match(line) or _LINE_WITH_STRAY_QUOTE.match(line)
     if not match:
         return None
-    parameters: dict[str, str] = {}
+    values: dict[str, list[str]] = {}
     for name, written in _PARAMETER.findall(match[2]) if match[2] else ():
-        key = name.strip().upper()
         value = re.sub(r"\^[n'^]", lambda caret: _CARETS[caret[0]], written.replace('"', ""))
-        parameters[key] = f"{parameters[key]},{value}" if key in parameters else value
+        values.setdefault(name.strip().upper(), []).append(value)
+    parameters = {key: ",".join(each) for key, each in values.items()} if values else {}
     return Line(match[1].upper(), parameters, match[3])
 
 

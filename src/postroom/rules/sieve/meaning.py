@@ -10,7 +10,7 @@ from postroom.rules.conditions import ADDRESS_PARTS
 from postroom.rules.sieve.syntax import Node
 
 MOMENT = "%Y-%m-%dT%H:%M:%S"
-_PATTERN = re.compile(r"(\**)((?:[^*?\\]|\\.)*+)(\**)", re.DOTALL)
+_PATTERN = re.compile(r"(\**+)((?:[^*?\\]|\\.)*+)(\**+)", re.DOTALL)
 _BY_STARS = {
     (False, False): How.IS,
     (False, True): How.BEGINS,

@@ -77,7 +77,9 @@ def split(window: Window, start: int = 0) -> Iterator[Span]:
     among_patches = separators.is_patch(text)
     offset = start or len(opening) - len(text)
     while offset < window.size:
-        head = window.head(offset, window.size - offset)
+        head = window.read(offset, _LEAST_HEAD_BYTES)
+        if not header_end(head):  # long headers, or a message with no body and no blank line
+            head = window.head(offset, _next_separator(window, offset, among_patches) - offset)
         claimed_end = _claimed_end(head, offset)
         following = _separator_at(window, claimed_end) if claimed_end else None
         is_cut_short = False

@@ -81,6 +81,9 @@ class Config:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.options, *self.sections = parse_sections(_read(path))
+        self._by_name: dict[tuple[str, str], Section] = {}
+        for section in self.sections:
+            self._by_name.setdefault((section.kind, section.name), section)
         for section in self.sections:
             self._check(section)
         self.channels = [
@@ -137,7 +140,8 @@ class Config:
         )
 
     def _named(self, name: str, *kinds: str) -> Section | None:
-        return next((found for found in self.of_kind(*kinds) if name and found.name == name), None)
+        found = filter(None, (self._by_name.get((kind, name)) for kind in kinds if name))
+        return min(found, key=lambda section: section.line, default=None)
 
     def _check(self, section: Section) -> None:
         for keyword, choices in _CHOICES.items():
