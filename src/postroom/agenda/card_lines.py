@@ -18,9 +18,7 @@ BEGIN = re.compile(r"(?:\ufeff|\xef\xbb\xbf|\s)*BEGIN[ \t]*:[ \t]*VCARD\s*\Z", r
 END = re.compile(r"\s*END[ \t]*:[ \t]*VCARD[\s\x00\x1a]*\Z", re.IGNORECASE)
 ENCODINGS = ("quoted-printable", "base64", "b")  # 2.1 writes these as it does types
 UNRANKED = 101
-_HEAD_CHARS = 500  # of a line, looked at again for each piece that continues it
 _PHYSICAL = re.compile(r"(?!\Z)([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")
-_QUOTED_PRINTABLE = re.compile(r"[^:]*[;=]QUOTED-PRINTABLE[;:]", re.IGNORECASE)
 _BASE64 = re.compile(r"[^:]*[;=](?:BASE64|B)[;:]", re.IGNORECASE)
 _BASE64_DATA = re.compile(r"[A-Za-z0-9+/=]+\s*")
 _NO_TYPES = {"internet", "pref", "voice", "quoted-printable", "base64", "8bit", "7bit", ""}
@@ -59,8 +57,8 @@ def card_lines(text: str) -> Iterator[CardLine]:
     for physical in _PHYSICAL.finditer(text):
         line = physical[1]
         if not pieces:
-            first, pieces = line[:_HEAD_CHARS], [line]
-        elif pieces[-1].endswith("=") and _QUOTED_PRINTABLE.match(first) and not END.match(line):
+            first, pieces = line[: lines.HEAD_CHARS], [line]
+        elif pieces[-1].endswith("=") and lines.is_quoted_printable(first) and not END.match(line):
             pieces[-1:] = [pieces[-1][:-1], line]
         elif line[:1] in " \t" and not (BEGIN.match(first) or END.match(first)):
             pieces.append(line[1:])
@@ -68,7 +66,7 @@ def card_lines(text: str) -> Iterator[CardLine]:
             pieces.append(line)
         else:
             yield CardLine(text[start : physical.start()], "".join(pieces))
-            start, first, pieces = physical.start(), line[:_HEAD_CHARS], [line]
+            start, first, pieces = physical.start(), line[: lines.HEAD_CHARS], [line]
     if pieces:
         yield CardLine(text[start:], "".join(pieces))
 

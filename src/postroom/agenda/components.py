@@ -7,7 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from postroom.agenda.lines import Line, folded_text, parse_line, unescape, unfold
+from postroom.agenda.lines import (
+    Line,
+    folded_text,
+    is_quoted_printable,
+    parse_line,
+    unescape,
+    unfold,
+)
 from postroom.mime.charsets import decode
 from postroom.model.records import Listing, Record
 
@@ -16,7 +23,6 @@ HEAD = ("VERSION:2.0", "PRODID:-//postroom//EN")
 _TOP_LEVEL = (*ENTRY_NAMES, "VJOURNAL", "VFREEBUSY", "VTIMEZONE")
 _DEEPEST = 8
 _NAME = re.compile(r"[^;:]*")
-_QUOTED_PRINTABLE = re.compile(r"[^:]*[;=]QUOTED-PRINTABLE[;:]", re.IGNORECASE)  # vCalendar 1.0
 _TZID = re.compile(r";TZID=", re.IGNORECASE)
 
 
@@ -98,16 +104,11 @@ def parse_calendar(text: str) -> Component:
                 del stack[names.index(name) :]
             elif name == root.name:
                 del stack[1:]
-        elif (own := stack[-1].lines) and own[-1][-1] == "=" and _is_quoted_printable(own[-1]):
+        elif (own := stack[-1].lines) and own[-1][-1] == "=" and is_quoted_printable(own[-1]):
             own[-1] = own[-1][:-1] + line
         else:
             own.append(line)
     return root
-
-
-def _is_quoted_printable(line: str) -> bool:
-    """Asked again for each piece of a line, so it looks only at the start."""
-    return bool(_QUOTED_PRINTABLE.match(line, 0, 500))
 
 
 def split_calendar(text: str) -> Listing:

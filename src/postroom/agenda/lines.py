@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+HEAD_CHARS = 500  # of a line, looked at again for each piece that continues it
 _MOST_OCTETS = 75
 _FOLD = re.compile(r"\n(?<!\n\n)\n*+[ \t]")
 # All that some reader takes for the end of a line.
@@ -12,6 +13,7 @@ _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _LINE = re.compile(r'([\w.-]+)[ \t]*((?:;(?:"[^"]*"|[^";:])*+)*+):(.*)', re.DOTALL)
 _LINE_WITH_STRAY_QUOTE = re.compile(r"([\w.-]+)(;[^:]*):(.*)", re.DOTALL)
 _PARAMETER = re.compile(r';([^=;]*)(?:=((?:"[^"]*"|[^;])*))?')
+_QUOTED_PRINTABLE = re.compile(r"[^:]*[;=]QUOTED-PRINTABLE[;:]", re.IGNORECASE)
 _CARETS = {"^n": "\n", "^'": '"', "^^": "^"}  # RFC 6868
 
 
@@ -44,6 +46,11 @@ def folded_text(lines: Iterable[str]) -> str:
     return "".join(map(fold, lines))
 
 
+def is_quoted_printable(line: str) -> bool:
+    """As vCalendar 1.0 and vCard 2.1 allow."""
+    return bool(_QUOTED_PRINTABLE.match(line, 0, HEAD_CHARS))
+
+
 def parse_line(line: str) -> Line | None:
     """None if it is no content line. A parameter with no `=` has an empty value."""
     match = _LINE.match(line) or _LINE_WITH_STRAY_QUOTE.match(line)
@@ -53,7 +60,7 @@ def parse_line(line: str) -> Line | None:
     for name, written in _PARAMETER.findall(match[2]) if match[2] else ():
         value = re.sub(r"\^[n'^]", lambda caret: _CARETS[caret[0]], written.replace('"', ""))
         values.setdefault(name.strip().upper(), []).append(value)
-    parameters = {key: ",".join(each) for key, each in values.items()} if values else {}
+    parameters = {key: ",".join(each) for key, each in values.items()}
     return Line(match[1].upper(), parameters, match[3])
 
 

@@ -26,14 +26,13 @@ from postroom.model.message import Headers
 from postroom.model.records import STORE_PREFIX
 from postroom.model.sending import Caution, Parcel
 from postroom.outbox import policy, store
-from postroom.outbox.items import APPROVABLE, Item, State
+from postroom.outbox.items import APPROVABLE, CHANGEABLE, Item, State
 from postroom.outbox.windows import Windows, refuse_other_review
 from postroom.system.transaction import Transaction
 
 # More than anyone reviews: an assistant gone astray must not fill the disk.
 _MOST_WAITING = 200
 _LOCK_SECONDS = 40
-_CHANGEABLE = (*APPROVABLE, State.APPROVED)
 
 
 class Desk:
@@ -58,7 +57,7 @@ class Desk:
         self.settle()
         mailboxes = self._mailboxes()
         with self._state.reading() as db:
-            items = [store.reload(db, serial) for serial in store.in_states(db, _CHANGEABLE)]
+            items = [store.reload(db, serial) for serial in store.in_states(db, CHANGEABLE)]
         return [item for item in items if all(p.account in mailboxes for p in item.parcels)]
 
     def get(self, item_id: str) -> Item:
@@ -158,7 +157,7 @@ class Desk:
                 )
             has_left = any(each.state in (State.SENT, State.UNKNOWN) for each in item.outcomes)
             note = "It may already have been sent, or part of it." if has_left else ""
-            store.swap(db, item.serial, _CHANGEABLE, State.CANCELLED, note)
+            store.swap(db, item.serial, CHANGEABLE, State.CANCELLED, note)
             return store.reload(db, item.serial)
 
     def edit(
@@ -178,7 +177,7 @@ class Desk:
 
         mailboxes = self._mailboxes()
         with self._state.reading() as db:
-            item = _as_shown(db, mailboxes, item_id, digest, _CHANGEABLE)
+            item = _as_shown(db, mailboxes, item_id, digest, CHANGEABLE)
             tool = _tool_of(db, item)
         if not item.is_one_letter or item.state == State.UNKNOWN:
             raise InvalidArgument("Only a single mail that has not left can be edited.")

@@ -1,15 +1,12 @@
 """How much disk a cache takes."""
 
-import contextlib
 from pathlib import Path
+
+from postroom.system.files import file_size
 
 
 def size_of(folder: Path) -> int:
-    total = 0
-    for path in folder.glob("*"):
-        with contextlib.suppress(OSError):  # a sync may just have removed it
-            total += path.stat().st_size
-    return total
+    return sum(map(file_size, folder.glob("*")))
 
 
 def in_units(byte_count: int) -> str:

@@ -11,6 +11,7 @@ from postroom.app.discovery import find_accounts
 from postroom.config import passwords
 from postroom.config.editing import ConfigEdit
 from postroom.config.settings import AccountSettings, Endpoint, Places, Settings
+from postroom.config.variables import as_literal
 from postroom.model.folder_names import comparable
 from postroom.sources.autoconfig import Servers
 
@@ -47,7 +48,7 @@ class NewAccount:
             if self.password and not use_keyring:
                 file = passwords.keep_in_file(self.name, self.password, self.places.state_dir)
                 undoing.callback(file.unlink)
-                edit = self._edit(password_file=_literal(str(file)))
+                edit = self._edit(password_file=as_literal(str(file)))
             edit.save()
             undoing.pop_all()
         return file
@@ -61,15 +62,15 @@ class NewAccount:
 
     def _section(self) -> dict[str, Any]:
         servers, provider = self.servers, self.servers.provider
-        section: dict[str, Any] = {"email": _literal(self.address)}
+        section: dict[str, Any] = {"email": as_literal(self.address)}
         if provider:
             section["provider"] = provider.name
         if servers.user:
-            section["user"] = _literal(servers.user)
+            section["user"] = as_literal(servers.user)
         imap = self._table(servers.imap, provider.imap if provider else None)
         smtp = self._table(servers.smtp, provider.smtp if provider else None)
         if servers.smtp_user:
-            smtp["user"] = _literal(servers.smtp_user)
+            smtp["user"] = as_literal(servers.smtp_user)
         section |= {key: table for key, table in (("imap", imap), ("smtp", smtp)) if table}
         if provider and not servers.smtp:
             section["send"] = "off"
@@ -80,13 +81,13 @@ class NewAccount:
         if endpoint and endpoint != preset:
             table = {"host": endpoint.host, "port": endpoint.port, "security": endpoint.security}
         if endpoint and self.ca_file and endpoint.security != "none":
-            table["ca_file"] = _literal(str(self.ca_file))
+            table["ca_file"] = as_literal(str(self.ca_file))
         return table
 
 
 def with_password(account: AccountSettings, password: str) -> AccountSettings:
     assert account.login
-    return replace(account, login=replace(account.login, password=_literal(password)))
+    return replace(account, login=replace(account.login, password=as_literal(password)))
 
 
 def free_name(address: str, taken: Collection[str]) -> str:
@@ -116,7 +117,3 @@ def try_smtp(account: AccountSettings) -> None:
     with open_session(account.smtp) as session:
         if account.smtp_needs_login and session.has_extn("auth"):
             log_in(session, lambda: find_credentials(account, None))
-
-
-def _literal(text: str) -> str:
-    return text.replace("${", "$${")

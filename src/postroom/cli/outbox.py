@@ -19,13 +19,12 @@ from postroom.mime.invisible import strip_invisible
 from postroom.model.errors import ConfigError, InvalidArgument, PostroomError, Stale, describe
 from postroom.model.sending import Parcel
 from postroom.outbox.contents import contents_of
-from postroom.outbox.items import APPROVABLE, Item, State
+from postroom.outbox.items import APPROVABLE, CHANGEABLE, Item, State
 from postroom.outbox.review import review_of
 from postroom.outbox.review_text import review_text
 from postroom.outbox.visible import visible_line
 from postroom.tools.results import local_time
 
-_WAITING = (*APPROVABLE, State.APPROVED)
 _OUTCOMES = {
     State.AWAITING_REVIEW: "Not sent: it still awaits review.",
     State.APPROVED: "Approved, but not sent yet.",
@@ -66,7 +65,7 @@ class _Session:
 
     def review(self, item_id: str) -> bool:
         """Whether to go on to the next item."""
-        while (item := self._desk.get(item_id)).state in _WAITING:
+        while (item := self._desk.get(item_id)).state in CHANGEABLE:
             self._show(item)
             choice = _ask(_choices(item))
             if choice in ("skip", "quit"):

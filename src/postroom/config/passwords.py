@@ -26,11 +26,11 @@ def keep_in_keyring(account: AccountSettings, password: str, others: Settings) -
         return False
 
 
-def in_keyring(user: str) -> str | None:
+def in_keyring(user: str, service: str = KEYRING_SERVICE) -> str | None:
     import keyring
 
     with contextlib.suppress(Exception):
-        return keyring.get_password(KEYRING_SERVICE, user)
+        return keyring.get_password(service, user)
     return None
 
 

@@ -17,6 +17,11 @@ def expand_variables(text: str) -> str:
     return _VARIABLE_OR_ESCAPE.sub(_replacement, text)
 
 
+def as_literal(text: str) -> str:
+    """What `expand_variables` turns into this very text."""
+    return text.replace("${", "$${")
+
+
 def _replacement(match: re.Match[str]) -> str:
     name = match[1]
     if name is None:

@@ -24,6 +24,7 @@ class State(StrEnum):
 
 # What the owner can approve. Approving an unknown item may send it twice.
 APPROVABLE = (State.AWAITING_REVIEW, State.FAILED, State.UNKNOWN)
+CHANGEABLE = (*APPROVABLE, State.APPROVED)
 
 
 class Outcome(NamedTuple):

@@ -65,19 +65,15 @@ class Database:
 
     def verify(self, seconds: float) -> bool:
         """Look for damage, changing nothing. False if the time ran out first."""
-
-        def explain(fault: Exception) -> Exception:
-            return self._damaged(str(fault)) if is_damage(fault) else self._unusable(fault)
-
         try:
             connection = self._open()
             try:
                 self._prepare(connection)
-                return self._check(Transaction(connection, explain), seconds)
+                return self._check(Transaction(connection, self._as_error), seconds)
             finally:
                 self._close(connection)
         except FAULTS as fault:
-            raise explain(fault) from None
+            raise self._as_error(fault) from None
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
@@ -128,12 +124,15 @@ class Database:
         return Transaction(connection, lambda fault: self._explain(fault, connection))
 
     def _explain(self, fault: Exception, connection: apsw.Connection | None) -> Exception:
-        return self._damaged(str(fault)) if is_damage(fault) else self._unusable(fault)
+        """A subclass may also act on the fault here."""
+        return self._as_error(fault)
 
     def _damaged(self, cause: str) -> StorageError:
         return Damaged(f"{self.path} is damaged ({cause}).")
 
-    def _unusable(self, fault: Exception) -> Exception:
+    def _as_error(self, fault: Exception) -> Exception:
+        if is_damage(fault):
+            return self._damaged(str(fault))
         if isinstance(fault, _STORAGE_FAULTS):
             return StorageError(f"{self.path} cannot be used: {fault}.")
         return fault

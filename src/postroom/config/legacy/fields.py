@@ -10,6 +10,7 @@ from postroom.config.keys import CONFIG
 from postroom.config.kinds import Boolean, Kind, ListOf, Number, Spot, String
 from postroom.config.settings import AccountSettings, Limit
 from postroom.config.tables import Values
+from postroom.config.variables import as_literal
 
 ENVIRONMENT = Spot(Path("The environment"))
 POSITIVE = Number(1, 10**15, whole=True)
@@ -140,4 +141,4 @@ def _literal(value: object) -> object:
         return {key: _literal(each) for key, each in value.items() if each is not None}
     if isinstance(value, list | tuple):
         return [_literal(each) for each in value]
-    return value.replace("${", "$${") if isinstance(value, str) else value
+    return as_literal(value) if isinstance(value, str) else value

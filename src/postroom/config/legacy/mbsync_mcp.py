@@ -59,9 +59,7 @@ def find_aliases(
 
 
 def stored_password(user: str) -> str | None:
-    import keyring
+    # Imported here, since every command loads this module.
+    from postroom.config.passwords import in_keyring
 
-    try:
-        return keyring.get_password(_KEYRING_SERVICE, user)
-    except Exception:  # asking for postroom's own entry has already told what is wrong
-        return None
+    return in_keyring(user, _KEYRING_SERVICE)
