@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 
 _TOKEN = re.compile(rb"\w+|.", re.DOTALL)
+_VALUE = re.compile(rb'(?<==")[^"<]*(?=")|(?<=>)[^<>]+(?=</)')
+_TAG = re.compile(rb"<(/?)([\w:.-]+)[^<>]*?(/?)>")
 _NUMBERS = (b"0", b"-1", b"00010101", b"99991231", b"9999", b"4294967296", b"9" * 18, b"1e999")
 _ODD = (
     *(bytes([byte]) for byte in b"\0\r\n\t \"'\\()[]{}<>=:;,*-%&#\xff\x85"),
@@ -52,3 +54,42 @@ def stretched(seed, random, size):
     piece = b"".join(tokens[at : at + random.choice((1, 1, 1, 2, 2, 3, 5, 9))])
     end = b"".join(tokens[at:]) if random.random() < 0.6 else random.choice(_ODD)
     return Input(b"".join(tokens[:at]), piece, size // len(piece), end)
+
+
+def rearranged(xml, words, random):
+    """XML that is damaged but still well formed, so that the damage gets past the XML parser."""
+    values, elements = list(_VALUE.finditer(xml)), _elements(xml)
+    if not values or not elements:
+        return xml
+    start, end, name = random.choice(elements)
+    element, word = xml[start:end], random.choice(words)
+    prefix = name[: name.find(b":") + 1]
+    match random.randrange(7):
+        case 0:
+            new = element * random.choice((0, 0, 2, 9))
+        case 1:
+            new = xml[slice(*random.choice(elements)[:2])] + element
+        case 2:
+            new = re.sub(rb"(?<=[</])%b(?=[ />])" % re.escape(name), prefix + word, element)
+        case 3:
+            value = random.choice((*_NUMBERS, b"1", random.choice(words)))
+            attribute = b' %b%b="%b"' % (random.choice((prefix, b"")), word, value)
+            new = element[: len(name) + 1] + attribute + element[len(name) + 1 :]
+        case _:
+            start, end = random.choice(values).span()
+            other = random.choice(values)[0]
+            new = random.choice((random.choice(_NUMBERS), b"nan", b"", word, other, other * 2))
+    return xml[:start] + new + xml[end:]
+
+
+def _elements(xml):
+    """Where each element starts and ends, and its name."""
+    found, open_tags = [], []
+    for tag in _TAG.finditer(xml):
+        if tag[3]:
+            found.append((*tag.span(), tag[2]))
+        elif not tag[1]:
+            open_tags.append(tag.start())
+        elif open_tags:
+            found.append((open_tags.pop(), tag.end(), tag[2]))
+    return found

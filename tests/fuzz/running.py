@@ -47,6 +47,12 @@ def check_growth(target, given):
             raise TooSlow
 
 
+def place_of(fault):
+    frames = traceback.extract_tb(fault.__traceback__)
+    ours = [each for each in frames if "postroom" in each.filename] or frames
+    return f"{type(fault).__name__} {ours[-1].filename}:{ours[-1].lineno}"
+
+
 def fuzz(target, seconds, seed, timeout):
     """How many inputs were tried, and the first for each place that failed."""
     random, finds, count = Random(seed), {}, 0
@@ -61,9 +67,7 @@ def fuzz(target, seconds, seed, timeout):
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         except (Exception, TooSlow) as fault:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            frames = traceback.extract_tb(fault.__traceback__)
-            ours = [each for each in frames if "postroom" in each.filename] or frames
-            place = f"{type(fault).__name__} {ours[-1].filename}:{ours[-1].lineno}"
+            place = place_of(fault)
             is_slow = isinstance(fault, TooSlow)  # whose place says little
             finds.setdefault(f"{place} {given.piece[:9]}" if is_slow else place, given)
         stretching += (time.process_time() - now) * is_long
@@ -71,7 +75,7 @@ def fuzz(target, seconds, seed, timeout):
     return count, finds
 
 
-def _give_up(*_):
+def give_up(*_):
     raise TooSlow
 
 
@@ -82,7 +86,7 @@ def main():
     parser.add_argument("--timeout", type=float, default=10, help="CPU seconds for one input")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    signal.signal(signal.SIGVTALRM, _give_up)
+    signal.signal(signal.SIGVTALRM, give_up)
     has_found = False
     for name in options.targets or TARGETS:
         check(TARGETS[name], TARGETS[name].seeds[0])  # imports take none of the timeout
