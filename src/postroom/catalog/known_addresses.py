@@ -1,9 +1,12 @@
 """Addresses that a source knows for people whom a header only names. See `Fetched.addresses`."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from postroom.model.message import Address, Headers
-from postroom.system.database import Transaction
+
+if TYPE_CHECKING:  # Parsing processes need no SQLite.
+    from postroom.system.database import Transaction
 
 
 def with_addresses(headers: Headers, by_name: Mapping[str, str]) -> Headers:
@@ -20,7 +23,7 @@ def lacks_addresses(headers: Headers) -> bool:
     return any(person and not person.address for person in people)
 
 
-def as_indexed(db: Transaction, seq: int, sender: Address, headers: Headers) -> Headers:
+def as_indexed(db: "Transaction", seq: int, sender: Address, headers: Headers) -> Headers:
     """Give a message's headers the addresses that it was indexed with."""
     query = "SELECT recipient_names, recipients FROM summaries WHERE seq = ?"
     [(names, addresses)] = db.rows(query, (seq,)) or [("", "")]

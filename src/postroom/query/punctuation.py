@@ -6,6 +6,7 @@ phrase. `punctuated_forms` lists them, and `spellings` says what a query's text 
 
 import re
 from functools import lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from postroom.model.patterns import lazy_compile
@@ -39,18 +40,19 @@ _NUMBER = lazy_compile(
 )
 _LONG_RUN = lazy_compile(rb"0{%d,}" % REFERENCE_DIGITS)
 _LETTER = b"a"
+_DIGIT = ord("0")  # `in` takes a number faster than it does bytes
 _IBAN = lazy_compile(rb"(?<![a0])aa00(?:[-. \n][a0]{4}(?![a0])){2,7}(?:[-. \n][a0]{1,3}(?![a0]))?")
 _IBAN_START = lazy_compile(rb"0(?<=aa0)0[-. ][a0]{4}[-. ][a0]{4}")
 _DIGITS = lazy_compile(r"\d+")
-# Few commands need the rest, so they are compiled when first used.
 # India groups by two above the thousands.
-_AMOUNT = (
+_THOUSANDS = (
     r"(?<![\d.,'])([1-9]\d{0,2}(?:([,.' ])\d{3}(?:\2\d{3})*|(?:,\d\d)+,\d{3}))"
     r"(?!\d|(?!\s)\2\d)"
 )
-_PRICE = _AMOUNT + r"[.,]\d\d?"
+_AMOUNT = lazy_compile(_THOUSANDS)
+_PRICE = lazy_compile(_THOUSANDS + r"[.,]\d\d?")
 # Joining these would make 1.11.2026 the same as 11.1.2026, or 12345.67 as 1234567.
-_NO_PHONE = (
+_NO_PHONE = lazy_compile(
     r"(?<![\d./-])(?:"
     r"(?:0|[1-9]\d?)\.\d+|\d+\.\d\d?"  # a decimal fraction
     r"|[0-3]?\d([-./])[0-3]?\d\1(?:19|20)\d\d|(?:19|20)\d\d([-./])[01]?\d\2[0-3]?\d"  # a date
@@ -67,20 +69,26 @@ _COMPOUND = r"(?<![\w-])[^\W_]+(?:-[^\W_]+){1,2}(?![\w-])"
 def punctuated_forms(folded: str) -> list[str]:
     """The forms of a text that has been through `indexable`."""
     data = folded.encode(errors="replace")
-    plain, shape = data.translate(_WORDS), data.translate(_SHAPE)
-    found: list[str] = []
-    for match in _HYPHENATED.finditer(plain) if "-" in folded else ():
-        start, end = match.span()
-        if len(chain := plain[plain.rfind(b" ", 0, start) + 1 : end]) <= _LONGEST_FORM:
-            found += _without_hyphens(chain)
-    if b"0" in shape:
-        found += _numbers(data, plain, shape)
+    shape = data.translate(_SHAPE)
+    found = _compounds(data) if "-" in folded else []
+    if _DIGIT in shape:
+        found += _numbers(data, shape)
     if "+" in folded or "#" in folded:
-        found += _signed(plain, shape)
+        found += _signed(data, shape)
     return [*dict.fromkeys(found)]
 
 
-def _numbers(data: bytes, plain: bytes, shape: bytes) -> list[str]:
+def _compounds(data: bytes) -> list[str]:
+    plain = data.translate(_WORDS)
+    found: list[str] = []
+    for match in _HYPHENATED.finditer(plain):
+        start, end = match.span()
+        if len(chain := plain[plain.rfind(b" ", 0, start) + 1 : end]) <= _LONGEST_FORM:
+            found += _without_hyphens(chain)
+    return found
+
+
+def _numbers(data: bytes, shape: bytes) -> list[str]:
     found: list[str] = []
     for match in _NUMBER.finditer(shape):
         start, end = match.span()
@@ -94,7 +102,8 @@ def _numbers(data: bytes, plain: bytes, shape: bytes) -> list[str]:
             found += [data[a:b].decode() for a, b in runs if _is_in_reference(shape, a, b)]
     for match in _IBAN_START.finditer(shape):
         if iban := _IBAN.match(shape, match.start() - 2):
-            groups = plain[iban.start() : iban.end()].decode().replace("-", " ").split()
+            plain = data[iban.start() : iban.end()].translate(_WORDS)
+            groups = plain.decode().replace("-", " ").split()
             # The last groups may be short words that follow it.
             starts = ("".join(groups[:count]) for count in range(4, len(groups) + 1))
             found += [each for each in starts if len(each) >= _SHORTEST_IBAN]
@@ -108,15 +117,15 @@ def _without_hyphens(chain: bytes) -> list[str]:
         parts = compound.strip("-").split("-")
         if 1 < len(parts) <= _MOST_PARTS:
             found += ["".join(parts), parts[0] + parts[1], parts[-2] + parts[-1]]
-    return [form for form in dict.fromkeys(found) if not form.isdigit()]
+    return [*filterfalse(str.isdigit, dict.fromkeys(found))]
 
 
-def _signed(plain: bytes, shape: bytes) -> list[str]:
+def _signed(data: bytes, shape: bytes) -> list[str]:
     """Words such as c++, c# and disney+."""
     found = []
     for sign, pattern in ((b"+", _PLUS), (b"#", _SHARP)):
         for match in pattern.finditer(shape) if sign in shape else ():
-            before = plain[max(0, match.start() - _LONGEST_FORM) : match.start()]
+            before = data[max(0, match.start() - _LONGEST_FORM) : match.start()].translate(_WORDS)
             word = before.replace(b"-", b" ").rpartition(b" ")[2]
             found.append((word + match[0]).decode(errors="ignore"))
     return found
@@ -134,10 +143,10 @@ def _is_in_reference(shape: bytes, start: int, end: int) -> bool:
 def _joined(number: bytes) -> list[str]:
     """The amounts and the phone numbers that these groups of digits may be."""
     text = number.decode()
-    found = ["".join(_DIGITS.findall(amount)) for amount, _ in re.findall(_AMOUNT, text)]
-    if len(text) <= _PHONE_DIGITS.start or (found and re.fullmatch(_PRICE, text)):
+    found = ["".join(_DIGITS.findall(amount)) for amount, _ in _AMOUNT.findall(text)]
+    if len(text) <= _PHONE_DIGITS.start or (found and _PRICE.fullmatch(text)):
         return found
-    for run in re.sub(_NO_PHONE, ",", text).split(","):
+    for run in _NO_PHONE.sub(",", text).split(","):
         for each in {run, run.replace("(0)", " "), *run.split("\n"), *run.split()}:
             groups = _DIGITS.findall(each) if len(each) > _PHONE_DIGITS.start else []
             is_column = each.strip().replace("\n", "").isdigit() and each[0] != "0"
@@ -168,7 +177,7 @@ def spellings(term: Text) -> list[Spelling]:
     if (
         not is_person
         and ("+" in text or "#" in text)
-        and (signed := _signed(data.translate(_WORDS), data.translate(_SHAPE)))
+        and (signed := _signed(data, data.translate(_SHAPE)))
     ):
         is_alone = len(tokens) == 1
         return [Spelling([] if is_alone else tokens, prefix and not is_alone, tuple(signed))]
@@ -190,11 +199,11 @@ def spellings(term: Text) -> list[Spelling]:
 def _closed_up(text: str) -> str:
     """The text with its compounds and its grouped numbers written as one word each."""
     whole = "".join(words(text))
-    if not (re.fullmatch(_PRICE, text.strip("$ ")) or re.search(_NO_PHONE, text)):
+    if not (_PRICE.fullmatch(text.strip("$ ")) or _NO_PHONE.search(text)):
         is_phone = re.fullmatch(_ONLY_NUMBER, text) and len(whole) in _PHONE_DIGITS
         if is_phone or _IBAN.fullmatch(text.strip().encode(errors="replace").translate(_SHAPE)):
             return whole
-    text = re.sub(_AMOUNT, lambda amount: re.sub(r"\D", "", amount[1]), text)
+    text = _AMOUNT.sub(lambda amount: re.sub(r"\D", "", amount[1]), text)
     return re.sub(
         _COMPOUND, lambda m: m[0].replace("-", "") if m[0].strip("0123456789-") else m[0], text
     )
@@ -262,7 +271,7 @@ def _as_number(groups: list[Text]) -> list[Query]:
     text = " ".join(group.text for group in groups)
     is_reference = re.fullmatch(r"[A-Z]+ \d{5,}", text)
     whole = words(text.replace(" ", "") if is_reference else _closed_up(text.lower()))
-    is_one = len(whole) == 1 or re.fullmatch(_PRICE, text)
+    is_one = len(whole) == 1 or _PRICE.fullmatch(text)
     if len(groups) > 1 and is_one:
         return [Or((And(tuple(groups)), Text(groups[0].field, ".".join(whole))))]
     if len(groups) > 2 and groups[0].text.isalpha():  # a label, as in IBAN DE89 3704 …

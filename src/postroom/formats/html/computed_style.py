@@ -35,6 +35,7 @@ from postroom.formats.html.properties import COLOURS, INHERIT, UNKNOWN
 from postroom.formats.html.stylesheet import Cascade
 from postroom.formats.html.text_runs import PLAIN, TypeStyle, is_apart, names_symbol_font, type_of
 from postroom.formats.html.values import pixels, split
+from postroom.model.patterns import lazy_compile
 
 STYLING_ATTRIBUTES = frozenset(
     ("style", "color", "bgcolor", "background", "hidden", "popover", "type", "dir")
@@ -76,11 +77,11 @@ _FONT_SIZES = {
 _MISSING = "\0"
 _NOT_UNDERSTOOD = "unknown()"
 _DEEPEST = 20
-_VARIABLE = re.compile(r"var\( ?(--[\w-]+) ?(?:,((?:[^()]|\((?:[^()]|\([^()]*\))*\))*))?\)")
-_BRIEF = re.compile(
+_VARIABLE = lazy_compile(r"var\( ?(--[\w-]+) ?(?:,((?:[^()]|\((?:[^()]|\([^()]*\))*\))*))?\)")
+_BRIEF = lazy_compile(
     r"[\w-]+(?: (?:[0-2]?(?:\.\d+)?s|\d{1,3}ms)(?: ease[\w-]*| linear)?){1,2}(?: backwards)?"
 )
-_BY_SCHEME = re.compile("canvas|field|button|window|text|light-dark")
+_BY_SCHEME = lazy_compile("canvas|field|button|window|text|light-dark")
 _TYPE_ONLY = frozenset(
     """
     color font-size font-family line-height text-decoration text-align white-space direction link

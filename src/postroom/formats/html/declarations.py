@@ -22,6 +22,7 @@ from postroom.formats.html.values import (
     unescape_letters,
     without_comments,
 )
+from postroom.model.patterns import lazy_compile
 
 Declarations = tuple[tuple[str, str], ...]
 
@@ -29,18 +30,18 @@ LONGEST_CACHED_STYLE = 2000
 _LONGEST_VALUE = 2000
 _LARGE_RADIUS = 60  # A smaller corner cuts off no word.
 _IMPORTANT = re.compile(r"![ \t\n]*important[ \t\n]*\Z", re.IGNORECASE)
-_URL = re.compile(rf"{URL}|url\(\s*(?:{STRING})\s*\)", re.IGNORECASE | re.DOTALL)
-_CUSTOM_NAME = re.compile(r"(?<![\w-])--[\w-]+")
+_URL = lazy_compile(rf"{URL}|url\(\s*(?:{STRING})\s*\)", re.IGNORECASE | re.DOTALL)
+_CUSTOM_NAME = lazy_compile(r"(?<![\w-])--[\w-]+")
 _SPACES = re.compile(f"[{SPACE}]+")
-_NEWER_LENGTH = re.compile(
+_NEWER_LENGTH = lazy_compile(
     rf"{NUMBER}(?:r?(?:lh|cap|ic|ex|ch)|(?:[sld]?v|cq)(?:[whib]|min|max))|.*(?:hanging|each-line).*"
 )
-_FONT = re.compile(
+_FONT = lazy_compile(
     r"(?:(?:normal|italic|oblique|small-caps|bold|bolder|lighter|[1-9]\d{0,2}|[a-z-]*condensed"
     r"|[a-z-]*expanded) ){0,4}([^ /(]+(?:\(.*?\))?)(?: ?/ ?([^ ]+))? ([a-z_\"'-].*)"
 )
-_SYSTEM_FONT = re.compile("caption|icon|menu|message-box|small-caption|status-bar")
-_BACKGROUND_WORD = re.compile(
+_SYSTEM_FONT = lazy_compile("caption|icon|menu|message-box|small-caption|status-bar")
+_BACKGROUND_WORD = lazy_compile(
     r"none|repeat(?:-[xy])?|no-repeat|space|round|scroll|fixed|local|left|right|top|bottom|center"
     r"|(?:border|padding|content)-box|text|cover|contain|auto"
 )

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from postroom.model.patterns import lazy_compile
+
 MAX_CHARS = 10_000_000
 MAX_TAGS = 300_000
 MAX_DEPTH = 600
@@ -18,13 +20,13 @@ _FEW_TAGS = 1400
 _FEW_CHARS = 100_000
 _REOPENED = 8
 _EMBEDDED_FILE = r";base64,[A-Za-z0-9+/=\r\n]{1000,}"
-_TAG = re.compile(
+_TAG = lazy_compile(
     r"<!--(?:-?>|.*?(?:--!?>|\Z))|<(script|style|textarea|title)[\s>].*?(?:</\1|\Z)"
     r"""|<(/?)([a-z][^\s/>]*+)(?>[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+>?""",
     re.DOTALL | re.IGNORECASE,
 )
-_ATTRIBUTE = re.compile(r"""[^\s/>=]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?""")
-_MAY_HIDE = re.compile(r"hidden|none|opacity|font-size|class|\bid\b", re.IGNORECASE)
+_ATTRIBUTE = lazy_compile(r"""[^\s/>=]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?""")
+_MAY_HIDE = lazy_compile(r"hidden|none|opacity|font-size|class|\bid\b", re.IGNORECASE)
 _UNNESTED = frozenset(
     """
     area base body br col embed frame head hr html img input link meta param source tbody track wbr

@@ -7,6 +7,7 @@ import re
 from functools import lru_cache
 
 from postroom.formats.html.values import pixels, split
+from postroom.model.patterns import lazy_compile
 
 UNKNOWN = "?"
 SIDES = ("top", "right", "bottom", "left")
@@ -17,7 +18,7 @@ INHERIT = ("inherit", "unset", "revert")
 GLOBAL_KEYWORDS = frozenset((*INHERIT, "initial"))
 
 # These have no effect on whether text is painted, or only through a property that is judged.
-_HARMLESS = re.compile(
+_HARMLESS = lazy_compile(
     r"""
     font-(?!size-adjust).* | border-(?!image|shape).* | corner-.* | outline-(?:color|style)
     | background-(?:attachment|origin|repeat-[xy]) | list-style-(?:position|image)
@@ -38,14 +39,14 @@ _HARMLESS = re.compile(
     re.VERBOSE,
 )
 # Members of those families that are not harmless.
-_EXCEPTED = re.compile(
+_EXCEPTED = lazy_compile(
     r"animation(?:-name)?|mask(?:-image|-box-image.*|-border.*)?|box-reflect|shape-outside"
     r"|position-(?:area|anchor|try.*)|container(?:-type)?|perspective|margin-trim|tab-size"
     r"|baseline-shift|border-.*spacing"
     r"|border-(?:(?:block|inline)(?:.*-width)?|(?:before|after|start|end)-width)"
 )
 # No browser of today has these: Office's, other vendors', and HTML attributes written as CSS.
-_FOREIGN = re.compile(
+_FOREIGN = lazy_compile(
     r"""
     mso-.* | -.* | panose-1 | supported-color-schemes | behaviou?r | size | face | v?align | src
     | bg-?color | cell-?(?:padding|spacing)
@@ -114,7 +115,7 @@ ALIASES = {
 
 # Browsers know these only with -webkit-, and PREFIXED_TOO either way.
 PREFIXED_ONLY = frozenset(("text-fill-color", "text-stroke", "text-stroke-width", "line-clamp"))
-PREFIXED_TOO = re.compile(
+PREFIXED_TOO = lazy_compile(
     r"opacity|transform.*|.*filter|clip-path|background-(?:clip|size)|box-shadow|animation.*|order"
     r"|flex.*|box-sizing|(?:margin|padding|border)-(?:start|end|before|after)|logical-.*|text-stroke-color"
 )
@@ -133,7 +134,7 @@ LENGTHS = {
     "vertical-align": "baseline|sub|super|(?:text-)?(?:top|bottom)|middle",
     "text-decoration-thickness": "auto|from-font",
 }
-SIGNED = re.compile(r"margin.*|top|right|bottom|left|.*-(?:indent|spacing|align|offset)")
+SIGNED = lazy_compile(r"margin.*|top|right|bottom|left|.*-(?:indent|spacing|align|offset)")
 COLOURS = frozenset(
     ("color", "background-color", "text-fill-color", "text-stroke-color", "text-decoration-color")
 )

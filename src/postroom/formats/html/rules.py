@@ -22,6 +22,7 @@ from postroom.formats.html.values import (
     unescape_letters,
     without_comments,
 )
+from postroom.model.patterns import lazy_compile
 
 Truth = bool | None
 """None where we cannot tell."""
@@ -35,7 +36,7 @@ _TOKEN = re.compile(rf"\\.|{STRING}|{URL}|[()\[\]{{}};]", re.DOTALL)
 _FLAT = re.compile(r"""(?>[^{}@(\["'\\]*+\{[^{}(\["'\\]*+\})*+[^{}@]*+""")
 _HTML_COMMENT_MARKS = re.compile(rf"(?>[{SPACE}]|<!--|-->)*+")
 _AT_RULE = re.compile(r"@([\w-]*)\s*(.*)", re.DOTALL)
-_INERT = re.compile(
+_INERT = lazy_compile(
     r"page|list|charset|namespace|counter-style|font-(?:feature|palette)-values|view-transition"
     r"|(?:-\w+-)?viewport|-(?:moz|ms|o)-.*|position-try"
 )
@@ -44,13 +45,15 @@ _SIMPLE = re.compile(rf"([a-zA-Z][\w-]*|\*)?([.#]{_NAME})?")
 _COMPONENT = re.compile(rf":where\([^()]*\)|:(?:not|is|has)\(|\[[^\[\]]*\]|[.#:]?{_NAME}")
 _LITERAL = re.compile(r"\\.|\[[^\[\]]*\]")
 _PSEUDO = re.compile(r"::?([\w-]*)")
-_OUTER_PSEUDO = re.compile(r"\\.|\[[^\[\]]*\]|::?[\w-]+(?:\((?>[^()]|\([^()]*\))*+\))?")
+_OUTER_PSEUDO = lazy_compile(r"\\.|\[[^\[\]]*\]|::?[\w-]+(?:\((?>[^()]|\([^()]*\))*+\))?")
 _GENERATED = re.compile(r"::?(before|after)\Z", re.IGNORECASE)
-_NOT_AT_REST = re.compile(r"(?<!\\):(?:hover|active|focus(?:-\w+)?|visited|target)(?![\w-])", re.I)
-_MATCHED = re.compile(
+_NOT_AT_REST = lazy_compile(
+    r"(?<!\\):(?:hover|active|focus(?:-\w+)?|visited|target)(?![\w-])", re.I
+)
+_MATCHED = lazy_compile(
     r"root|empty|link|any-link|not|is|where|has|checked|(?:first|last|only|nth|nth-last)-(?:child|of-type)"
 )
-_OTHER_PARTS = re.compile(r"::(?:selection|placeholder|marker|backdrop|-webkit-[\w-]+)\Z", re.I)
+_OTHER_PARTS = lazy_compile(r"::(?:selection|placeholder|marker|backdrop|-webkit-[\w-]+)\Z", re.I)
 _RANGE = re.compile(r"(<=|>=|<|>|=)")
 _DESKTOP = {
     "prefers-color-scheme": "light", "orientation": "landscape", "hover": "hover",

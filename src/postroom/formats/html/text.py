@@ -9,9 +9,10 @@ from postroom.formats.invisible import strip_invisible
 
 _MAX_QUOTE_LEVELS = 40
 
-# Lone surrogates, which no parsed text holds.
-_QUOTE, _UNQUOTE, _PRE, _UNPRE = "\ud800\ud801\ud802\ud803"
-_SECTION = re.compile(f"([{_QUOTE}-{_UNPRE}])")
+# Lone surrogates, which no parsed text holds. With one in common, they are quick to find.
+_MARK = "\ud800"
+_QUOTE, _UNQUOTE, _PRE, _UNPRE = (_MARK + each for each in "\ud801\ud802\ud803\ud804")
+_SECTION = re.compile(f"({_MARK}.)")
 _SPACES = re.compile("  +")
 _RARE_ASCII_SPACES = "\r\x0b\x0c\x1c\x1d\x1e\x1f"
 _RARE_SPACES = _RARE_ASCII_SPACES + "".join(
@@ -31,7 +32,7 @@ def render_text(marked: str) -> tuple[str, int]:
     """Lay out the text of a walk made with MARKS. Also returns the invisible characters' count."""
     lines: list[str] = []
     invisible = quote_level = pre_level = 0
-    for section in _SECTION.split(marked) if _QUOTE in marked or _PRE in marked else [marked]:
+    for section in _SECTION.split(marked) if _MARK in marked else [marked]:
         if section in (_QUOTE, _UNQUOTE):
             quote_level += 1 if section == _QUOTE else -1
         elif section in (_PRE, _UNPRE):

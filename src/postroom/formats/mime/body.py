@@ -12,6 +12,7 @@ from postroom.formats.mime.charsets import codec_for, decode
 from postroom.formats.mime.fields import header_value
 from postroom.formats.mime.limits import MAX_TEXT_CHARS
 from postroom.formats.mime.parts import MESSAGE_TYPES, MimeTree, Part
+from postroom.model.patterns import lazy_compile
 
 ENCRYPTED = "The message is encrypted, so its encrypted content is not shown."
 CALENDAR_TYPES = frozenset({"text/calendar", "application/ics", "text/x-vcalendar"})
@@ -25,20 +26,20 @@ _REPORT_TYPES = frozenset(
 )
 _READABLE_TYPES = _ENRICHED_TYPES | _REPORT_TYPES | {"text/plain", "text/html", "application/pgp"}
 _DATA_TYPES = CALENDAR_TYPES | {"text/x-amp-html", "text/watch-html", "text/x-watch-html"}
-META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
-_ENRICHED_MARKUP = re.compile(r"<<|<param>[^<]*+</param>|</?[\w-]{1,60}+>", re.IGNORECASE)
+META_CHARSET = lazy_compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+_ENRICHED_MARKUP = lazy_compile(r"<<|<param>[^<]*+</param>|</?[\w-]{1,60}+>", re.IGNORECASE)
 _MAX_PART_BYTES = MAX_TEXT_CHARS * 8  # markup and multi-byte characters shrink
 
 _ARMOUR_LINES = r"(?>[ \t]*+(?:\w++: .*+|[\w+/=]*+[ \t]*+)(?:\n|\Z))*+"
-_PGP_MESSAGE = re.compile(
+_PGP_MESSAGE = lazy_compile(
     rf"^[ \t]*+-----BEGIN PGP MESSAGE-----[ \t]*+\n{_ARMOUR_LINES}"
     r"(?:[ \t]*+-----END PGP MESSAGE-----|\Z)",
     re.MULTILINE,
 )
-_SIGNED_START = re.compile(
+_SIGNED_START = lazy_compile(
     r"^-----BEGIN PGP SIGNED MESSAGE-----[ \t]*+\n(?>\w++: .*+\n)*+(?:[ \t]*+\n)?", re.MULTILINE
 )
-_SIGNATURE = re.compile(
+_SIGNATURE = lazy_compile(
     rf"\n-----BEGIN PGP SIGNATURE-----[ \t]*+\n{_ARMOUR_LINES}-----END PGP SIGNATURE-----"
 )
 

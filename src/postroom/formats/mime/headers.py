@@ -24,6 +24,7 @@ from postroom.formats.mime.identity import identity, summary_identity
 from postroom.formats.mime.limits import MAX_NAME_CHARS, MAX_REFERENCES, MAX_SUBJECT_CHARS
 from postroom.formats.mime.transfer import decode_base64
 from postroom.model.message import Address, Headers
+from postroom.model.patterns import lazy_compile
 
 _MONTHS = {
     name: number
@@ -64,10 +65,10 @@ _STANDARD = re.compile(
     rb"(?:\w{3},)? *(\d\d?) (\w{3}) ([12]\d{3}) (\d\d):(\d\d):(\d\d) ([+-]\d{4}\b|[A-Z]{3}\s*$)"
 )
 _COMMENT = re.compile(rb"\([^()]*+\)")
-_TIME = re.compile(
+_TIME = lazy_compile(
     rb"(?<![\d+-])(\d\d?) ?: ?(\d\d?)(?: ?: ?(\d\d?)(?:[.,]\d+)?)?(?: ?([ap])\.?m\b\.?)?"
 )
-_DOTTED_TIME = re.compile(rb" (\d\d?)\.(\d\d)\.(\d\d)(?= [+-]| [a-z]|$)")
+_DOTTED_TIME = lazy_compile(rb" (\d\d?)\.(\d\d)\.(\d\d)(?= [+-]| [a-z]|$)")
 _OFFSET = re.compile(rb"(?<!\d)([+-]) ?(\d\d?):?(\d\d)?(?!\d)")
 _WORD = re.compile(rb"[a-z]+")
 _NUMBER = re.compile(rb"\d+")
@@ -77,10 +78,10 @@ _MOST_BEHIND = timedelta(days=7)
 _FIRST_YEAR = 1981  # clocks that were never set start in 1970 or 1980
 _MOST_HOPS = 50
 # Written by a program that collects or imports mail which had been delivered before.
-_COLLECTED = re.compile(rb"(?i)\bwith\s+(?:pop|imap)|\b(?:fetchmail|getmail|gmailapi)\b")
-_FROM_ANOTHER_HOST = re.compile(rb"(?is)\s*from\s+(?!localhost\b|\[?127\.)\S.*?\sby\s")
+_COLLECTED = lazy_compile(rb"(?i)\bwith\s+(?:pop|imap)|\b(?:fetchmail|getmail|gmailapi)\b")
+_FROM_ANOTHER_HOST = lazy_compile(rb"(?is)\s*from\s+(?!localhost\b|\[?127\.)\S.*?\sby\s")
 # A host's address, or the first label of its name: a machine goes by its short name too.
-_BY_HOST = re.compile(rb"(?i)\s*by\s+\[?(?!localhost\b|127\.|::1\b)([\d.]+(?![\w-])|[\w:-]+)")
+_BY_HOST = lazy_compile(rb"(?i)\s*by\s+\[?(?!localhost\b|127\.|::1\b)([\d.]+(?![\w-])|[\w:-]+)")
 _BRACKETED = re.compile(r"<([^<>]{1,2000}+)>")
 _PLAIN_ID = re.compile(rb"<([!-'*-;=?-~]{1,998}+)>\s*+")
 _PLAIN_IDS = re.compile(rb"(?><[!-'*-;=?-~]{1,998}+>(?:[ \t\r\n]++|\Z))++")

@@ -27,7 +27,7 @@ _OTHER_MARK = lazy_compile(r"\n{1,3}( ?[|:#%)\]}][|:#%)\]}]?|--\])(?=.*+\n++\1| 
 _LABEL_OR_RULE = lazy_compile(
     r"\n(?![\nabd-z])[ \t*]*+(?:([^\n:：*]{1,16}+)\**+[:：]|[-_=]{2,}+ *+([^-_=\n].{3,150}+)(?!.))"
 )
-_COLON_AT_END = lazy_compile(r":[ *]*+(?=\n)")
+_COLON_AT_END = lazy_compile(r":[ *\u200e\u200f\u202c]*+(?=\n)")
 _WIDE_COLON_AT_END = lazy_compile(r"[:：][ *\u200e\u200f\u202c]*+(?=\n)")
 # Lotus Notes may set the fields in a column beside the sender.
 _NOTES_COLUMN = lazy_compile(r"  To: (?=\s*+\S)(?s:(?>.{1,600}?  cc:).{1,600}?)  Subject: ")
@@ -109,7 +109,7 @@ def _heading(own: str, *, is_above_marks: bool) -> Span | None:
     if len(own) < 4:
         return None
     found = _separator_or_fields(own)
-    pattern = _COLON_AT_END if own.isascii() else _WIDE_COLON_AT_END
+    pattern = _WIDE_COLON_AT_END if "：" in own else _COLON_AT_END
     last = len(own.rstrip())
     for colon in pattern.finditer(own, 0, found[0] + 1 if found else len(own)):
         is_last = is_above_marks and colon.end() >= last
