@@ -183,5 +183,5 @@ def test_any_bytes_are_read_and_an_added_event_hides_none(data):
     file = CalendarFile(data)
     if not file.is_foreign:
         after = CalendarFile(file.with_record(None, calendar(meeting("New", uid="new"))))
-        assert [each.uid for each in after.records].count("new") == 1
-        assert len(after.records) >= len(file.records)
+        assert [each.uid for each in after.records()].count("new") == 1
+        assert len([*after.records()]) >= len([*file.records()])

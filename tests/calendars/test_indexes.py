@@ -311,7 +311,7 @@ def test_the_quick_ways_to_split_a_file_agree_with_parsing_it(monkeypatch):
 
     def split():
         both = ((components.CalendarFile(each), card_files.CardFile(each)) for each in samples)
-        return [(one.records, one.gaps, other.cards, other.stray) for one, other in both]
+        return [([*one.records()], one.gaps, other.cards, other.stray) for one, other in both]
 
     quick = split()
     monkeypatch.setattr(components, "_plain_entry", lambda _: None)

@@ -30,6 +30,7 @@ CREATE TABLE listing (stamp TEXT NOT NULL, gaps TEXT NOT NULL, revision INTEGER 
 CREATE TABLE versions (key TEXT PRIMARY KEY, version TEXT NOT NULL) WITHOUT ROWID;
 """
 _BATCH = 2000  # records in a transaction, so that a process that is ended loses little
+_CACHE_KIB = 2000  # small, since a connection lasts for only one call or update
 _UNFINISHED = "it is still being indexed, so some of it may be missing or old (call again soon)"
 
 
@@ -42,7 +43,8 @@ class RecordIndex(ABC):
     def __init__(self, cache_dir: Path, store: Store) -> None:
         self.store = store
         name = hashlib.sha256(store.key.encode(errors="replace")).hexdigest()[:16]
-        self._database = CacheDatabase(cache_dir / self.FILE.format(name), [_SCHEMA + self.SCHEMA])
+        path = cache_dir / self.FILE.format(name)
+        self._database = CacheDatabase(path, [_SCHEMA + self.SCHEMA], cache_kib=_CACHE_KIB)
         self._snapshot: Transaction | None = None
         self._snapshot_file: FileId | None = None
         self._is_filled = False

@@ -6,6 +6,7 @@ Lines and bytes stay as they were written, so that an edit loses nothing.
 import binascii
 import hashlib
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -179,11 +180,16 @@ class _Part(NamedTuple):
     start: int
     end: int
     block: int  # which of the file's VCALENDARs it is in
-    text: str
+    saved: SavedText
     name: str
     uid: str
     mark: str  # its KEY_PROPERTY
     tzids: Sequence[str]  # that it uses
+
+    @property
+    def text(self) -> str:
+        """Not kept, since a large file would then be in memory once more."""
+        return _lines_between(self.saved, self.start, self.end)
 
     def parsed(self) -> Component:
         return next(iter(parse_calendar(self.text).children), Component(self.name))
@@ -209,7 +215,9 @@ class CalendarFile:
         self._groups = _grouped([part for part in parts if part.name in ENTRY_NAMES])
         default_zone = _DEFAULT_ZONE.search(self._saved.text)
         self._opening = _OPENING + (f"{default_zone[1]}\r\n" if default_zone else "")
-        self.records = [self._record(group) for group in self._groups]
+
+    def records(self) -> Iterator[CalendarRecord]:
+        return map(self._record, self._groups)
 
     def with_record(self, index: int | None, text: str | None) -> bytes:
         """Return the file with a record replaced, removed (no `text`) or appended (no `index`)."""
@@ -217,7 +225,7 @@ class CalendarFile:
         old = [] if index is None else self._groups[index]
         given = CalendarFile((text or "").encode())
         entries = sorted(part for group in given._groups for part in group)
-        known = {"".join(unfold(self._decoded(raw))): raw for raw in self._lines_of(old)}
+        known = {"".join(unfold(_decoded(saved, raw))): raw for raw in self._lines_of(old)}
 
         def written(part: _Part) -> str:
             lines = _LOGICAL_LINE.findall(part.text)
@@ -266,22 +274,16 @@ class CalendarFile:
             self.gaps.append("it has no END:VCALENDAR line and may be cut short")
 
     def _part(self, begun: re.Match[str], end: int, block: int) -> _Part:
-        start = begun.start(1)
-        text = self._decoded(self._saved.text[start:end])
-        text += "" if text[-1] in "\r\n" else "\r\n"
+        start, saved = begun.start(1), self._saved
+        text = _lines_between(saved, start, end)
         if plain := _plain_entry(text):
-            return _Part(start, end, block, text, *plain)
+            return _Part(start, end, block, saved, *plain)
         component = next(iter(parse_calendar(text).children), Component(begun[2].upper()))
         if component.name in ENTRY_NAMES and not component.is_closed:
             title = component.text("SUMMARY")[:60]
             self.gaps.append(f"{title!r} has no END line and may be cut short")
         uid, mark = map(component.text, ("UID", KEY_PROPERTY))
-        return _Part(start, end, block, text, component.name, uid, mark, zone_ids([component]))
-
-    def _decoded(self, raw: str) -> str:
-        return self._saved.decoded_at_once(raw) or "".join(
-            self._saved.decoded(line, "".join(unfold(line))) for line in _LOGICAL_LINE.findall(raw)
-        )
+        return _Part(start, end, block, saved, component.name, uid, mark, zone_ids([component]))
 
     def _lines_of(self, parts: Sequence[_Part]) -> Iterator[str]:
         for part in parts:
@@ -296,7 +298,18 @@ class CalendarFile:
         return CalendarRecord(first.uid, first.mark, content, text)
 
 
-def _plain_entry(text: str) -> tuple[str, str, str, list[str]] | None:
+def _lines_between(saved: SavedText, start: int, end: int) -> str:
+    text = _decoded(saved, saved.text[start:end])
+    return text if text[-1] in "\r\n" else text + "\r\n"
+
+
+def _decoded(saved: SavedText, raw: str) -> str:
+    return saved.decoded_at_once(raw) or "".join(
+        saved.decoded(line, "".join(unfold(line))) for line in _LOGICAL_LINE.findall(raw)
+    )
+
+
+def _plain_entry(text: str) -> tuple[str, str, str, Sequence[str]] | None:
     """Return an entry's name, UID, mark and zones, if they can be told without parsing it."""
     lines = text.replace("\r\n", "\n")
     if "\r" in lines or "\n\n" in lines:
@@ -305,7 +318,9 @@ def _plain_entry(text: str) -> tuple[str, str, str, list[str]] | None:
     tzids = _PLAIN_ZONE.findall(unfolded.partition("\nBEGIN:")[0])
     if not plain or len(tzids) != len(_TZID.findall(unfolded)):
         return None
-    return plain[1], plain[2].strip(), "", [each.strip('"').strip() for each in tzids]
+    # Interned, since thousands of entries have the same few.
+    zones = tuple(sys.intern(each.strip('"').strip()) for each in tzids)
+    return sys.intern(plain[1]), plain[2].strip(), "", zones
 
 
 def _boundaries(text: str) -> Iterator[re.Match[str]]:

@@ -60,8 +60,11 @@ class FileCollection:
     def stamp(self) -> str:
         try:
             if self._path.is_dir():
-                signatures = [(name, self._signature(name)) for name in self._names()]
-                return _digest(ascii(signatures).encode())
+                digest = hashlib.sha256()
+                for name in self._names():
+                    line = f"{name}\0{self._signature(name)}\0"
+                    digest.update(line.encode(errors="surrogatepass"))
+                return digest.hexdigest()
             # By content, since programs that fetch a calendar write it anew each time.
             stamped = self._stamped
             if (signature := self._signature("")) != stamped[0]:

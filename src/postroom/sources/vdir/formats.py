@@ -46,7 +46,7 @@ class FileFormat(NamedTuple):
 
 def _read_calendar(data: bytes) -> RecordFile:
     file = CalendarFile(data)
-    items = [FileItem(uid, mark, _digest(own), text) for uid, mark, own, text in file.records]
+    items = [FileItem(uid, mark, _digest(own), text) for uid, mark, own, text in file.records()]
     return RecordFile(items, file.gaps, file.is_foreign)
 
 

@@ -13,6 +13,7 @@ from postroom.system.cache_database import CacheDatabase
 _FILE = "vdirs/files-1-{}.sqlite"  # a new version of the parsers starts empty
 _SCHEMA = "CREATE TABLE files (name BLOB PRIMARY KEY, parsed TEXT NOT NULL);"
 _FEWEST_FILES = 200
+_CACHE_KIB = 500  # it is read from start to end, which a cache does not speed up
 
 
 class ParsedFile(NamedTuple):
@@ -25,7 +26,8 @@ class ParsedFiles:
     """Only saves time, so a cache that fails is passed over."""
 
     def __init__(self, cache_dir: Path, name: str) -> None:
-        self._database = CacheDatabase(cache_dir / _FILE.format(name), [_SCHEMA])
+        path = cache_dir / _FILE.format(name)
+        self._database = CacheDatabase(path, [_SCHEMA], cache_kib=_CACHE_KIB)
 
     def load(self) -> dict[str, ParsedFile]:
         if self._database.path.exists():
@@ -41,7 +43,7 @@ class ParsedFiles:
         if len(files) < _FEWEST_FILES and not self._database.path.exists():
             return
         changed = [
-            (_key(name), json.dumps([name, file.signature, file.digest, *file.document]))
+            (name, file)
             for name, file in files.items()
             if name not in before or before[name].signature != file.signature
         ]
@@ -53,7 +55,9 @@ class ParsedFiles:
                 self._database.writing_unless_busy() as db,
             ):
                 db.run_many("DELETE FROM files WHERE name = ?", gone)
-                db.run_many("INSERT OR REPLACE INTO files VALUES (?, ?)", changed)
+                for name, file in changed:
+                    parsed = json.dumps([name, file.signature, file.digest, *file.document])
+                    db.run("INSERT OR REPLACE INTO files VALUES (?, ?)", [_key(name), parsed])
 
 
 def _key(name: str) -> bytes:
