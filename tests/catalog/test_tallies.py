@@ -26,6 +26,7 @@ QUERIES = [
     *("is:unread", "is:read is:flagged", "in:inbox is:unread", "in:inbox in:Work", "tag:red"),
     *("label:Work", "is:flagged OR in:Work", "-is:draft -tag:red"),
 ]
+WORD_QUERIES = ["topic", "topic -from:p1", "topic before:2025-03-02", "topic is:unread"]
 GROUPINGS = [None, "sender", "domain", "folder", "tag", "month"]
 TABLES = ("patterns", "pattern_placements", "sender_totals", "period_totals")
 
@@ -87,6 +88,8 @@ def recounted_folders(view):
 def test_totals_equal_a_recount(tmp_path, monkeypatch, seed, labels, zone):
     monkeypatch.setattr(placements, "_MOST_AT_ONCE", 3)
     monkeypatch.setattr(ordering, "_FEW_OTHERS", 100)
+    monkeypatch.setattr("postroom.catalog.view._FEW_HITS", 7)
+    monkeypatch.setattr("postroom.catalog.view._MATCHES_FOR_EACH_OTHER", 1)
     chance, catalog, totals = random.Random(seed), Catalog(tmp_path, "x"), set()
     with local_zone(zone), catalog.writing() as db:
         folders.save(db, [Folder(name, role, name in labels) for name, role in ROLES.items()])
@@ -98,6 +101,9 @@ def test_totals_equal_a_recount(tmp_path, monkeypatch, seed, labels, zone):
             change(db, chance, seqs, ids, labels)
             view = View(db, chance.choice([(), (), ("HR",), ("All Mail",), ("HR", "Trash")]))
             assert counts.folder_sizes(view) == recounted_folders(view)
+            for query in WORD_QUERIES:
+                selection = Selection(parse_query(query), view.scope)
+                assert view.count(selection) == len(view.newest(selection)), query
             for query in ["", *chance.sample(QUERIES, 2)]:
                 selection = Selection(parse_query(query), view.scope)
                 assert selection.is_tallied

@@ -125,18 +125,8 @@ def _few_others(view: View, selection: Selection) -> list[int] | None:
     """The stored messages that are no hits, if they are few and their folders give them away."""
     if not selection.is_tallied:
         return None
-    hits = view.count(selection)
-    count = view.db.value("SELECT count(*) FROM messages") - hits
-    if count > hits * _FEW_OTHERS:
-        return None
-    unsearched = sql_list(view.scope.by_id.keys() - selection.folders)
-    others = view.db.column(
-        "SELECT seq FROM messages s WHERE seq IN (SELECT message FROM vanished UNION ALL"
-        f" SELECT message FROM placements WHERE folder IN {unsearched})"
-        f" AND NOT {selection.is_hit('s.seq')}",
-        selection.bindings,
-    )
-    return others if len(others) == count else None
+    count = view.count_others(selection)
+    return view.others(selection, count) if count <= view.count(selection) * _FEW_OTHERS else None
 
 
 def may_name_files(selection: Selection) -> bool:

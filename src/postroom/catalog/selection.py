@@ -80,6 +80,7 @@ class Selection:
             f"{scope.allows('p', self.left_out)} AND {self._test(And(rest), binds=True)}"
         )
         self.bindings["match"] = self.match
+        self._has_filters = not all(isinstance(part, Dated) for part in rest)
         # Tests that every hit passes, and that spare most rows the subqueries of the full test.
         self._flag_sieve = "1" if self._names_folders else _flag_sieve(parts)
         for part in parts:
@@ -136,6 +137,16 @@ class Selection:
             isinstance(term, In | Labelled | Tagged)
             or (isinstance(term, Is) and term.mark in _FLAG_TESTS)
             for term, _ in terms(self.query)
+        )
+
+    @property
+    def matches_sql(self) -> str | None:
+        """As `sql`, but of all stored mail, if the index alone can answer the query."""
+        if not self.match or self._has_filters or self.omitted:
+            return None
+        return (
+            "SELECT rowid FROM words WHERE words MATCH :match"
+            f" AND rowid >= {self._low} AND rowid < {self._high}"
         )
 
     @property

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Set
-from string import ascii_lowercase
 
 from postroom.catalog import vocabulary
 from postroom.catalog.full_text import expression, form_token
@@ -15,11 +14,10 @@ _LENGTHS = range(3, 25)
 _SHARED_START = 3
 # A form belongs to a language if a quarter of its newest mails are in that language.
 _SAMPLE, _SHARE = 20, 0.25
-_ALPHABETS = (
-    ascii_lowercase,
-    *("".join(map(chr, range(a, b + 1))) for a, b in ((0x3B1, 0x3C9), (0x430, 0x44F))),
-    *("".join(map(chr, range(a, b + 1))) for a, b in ((0x5D0, 0x5EA), (0x627, 0x64A))),
-)
+_ALPHABETS = [  # Latin, Greek, Cyrillic, Hebrew and Arabic
+    "".join(map(chr, range(a, b + 1)))
+    for a, b in ((0x61, 0x7A), (0x3B1, 0x3C9), (0x430, 0x44F), (0x5D0, 0x5EA), (0x627, 0x64A))
+]
 
 
 def near_words(view: View, field: Field, word: str) -> list[str]:
@@ -63,6 +61,8 @@ def other_forms(view: View, field: Field, word: str) -> list[str]:
 
 def is_used(view: View, word: Text, markers: Set[str]) -> bool:
     """Whether visible mail has the word, and enough of that mail has one of the markers."""
+    if markers and not vocabulary.known_markers(view.db, markers):
+        return False
     newest = _newest(view, word, _SAMPLE if markers else 1)
     return bool(newest) and (not markers or _are_marked(view, word, newest, markers))
 

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -21,9 +21,16 @@ from postroom.catalog.scope import Scope, sql_list
 from postroom.catalog.selection import Selection
 from postroom.catalog.tallies import WITH_PATTERNS
 from postroom.model.folders import Flag, Role, source_locator
+from postroom.model.frozen import Frozen
 from postroom.model.ids import format_id
 from postroom.model.message import Address, Attachment
+from postroom.model.query import And
 from postroom.system.database import Transaction
+
+# Asking where a match lies takes twice as long as finding it. A count spares that if its hits
+# pass a hundred plus a hundredth of the mail, and are several for each message out of scope.
+_FEW_HITS = 100
+_MATCHES_FOR_EACH_OTHER = 10
 
 
 class Placement(NamedTuple):
@@ -80,8 +87,7 @@ class Arrival(NamedTuple):
     arrival: int
 
 
-@dataclass(frozen=True)
-class Placed:
+class Placed(Frozen):
     """The mail that postroom itself put into one account.
 
     Messages are named by `messages.identity`, which twins share and a rebuilt catalog gives again.
@@ -175,8 +181,45 @@ class View:
             patterns = f"({selection.sql()}) CROSS JOIN patterns ON pattern = seq"
             sql = f"{WITH_PATTERNS} SELECT coalesce(sum(messages), 0) FROM {patterns}"
             return int(self.db.value(sql, selection.bindings))
-        hits = selection.sql() + (f" LIMIT {most}" if most >= 0 else "")
-        return int(self.db.value(f"SELECT count(*) FROM ({hits})", selection.bindings))
+        if most < 0 and selection.matches_sql:
+            many = _FEW_HITS + self.last_arrival() // _FEW_HITS
+            if (few := self.count(selection, many)) < many:
+                return few
+            if count := self._count_matches(selection.matches_sql, selection.bindings):
+                return count
+        return self._count_rows(selection.sql(), selection.bindings, most)
+
+    def _count_matches(self, matches: str, bindings: dict[str, Any]) -> int | None:
+        """Count by leaving out the mail that is out of scope, if there is little of it."""
+        all_mail = Selection(And(), self.scope)
+        count = self.count_others(all_mail)
+        enough = count * _MATCHES_FOR_EACH_OTHER
+        if self._count_rows(matches, bindings, enough) < enough:
+            return None
+        if (others := self.others(all_mail, count)) is None:
+            return None
+        if others:
+            matches += " AND +rowid NOT IN (SELECT value FROM json_each(:others))"
+        return self._count_rows(matches, bindings | {"others": json.dumps(others)})
+
+    def _count_rows(self, sql: str, bindings: dict[str, Any], most: int = -1) -> int:
+        limit = f" LIMIT {most}" if most >= 0 else ""
+        return int(self.db.value(f"SELECT count(*) FROM ({sql}{limit})", bindings))
+
+    def count_others(self, selection: Selection) -> int:
+        """How many stored messages are no hits."""
+        return int(self.db.value("SELECT count(*) FROM messages")) - self.count(selection)
+
+    def others(self, selection: Selection, count: int) -> list[int] | None:
+        """The `count` stored messages that are no hits, if their folders give them all away."""
+        unsearched = sql_list(self.scope.by_id.keys() - selection.folders)
+        found = self.db.column(
+            "SELECT seq FROM messages s WHERE seq IN (SELECT message FROM vanished UNION ALL"
+            f" SELECT message FROM placements WHERE folder IN {unsearched})"
+            f" AND NOT {selection.is_hit('s.seq')}",
+            selection.bindings,
+        )
+        return found if len(found) == count else None
 
     def newest(self, selection: Selection, limit: int = -1, below: int | None = None) -> list[int]:
         sql = f"{selection.sql(high=below)} ORDER BY 1 DESC LIMIT {limit}"
@@ -293,18 +336,18 @@ class View:
 
     def usual_senders(self, folder_ids: Iterable[int]) -> list[str]:
         """The addresses that wrote at least a tenth of the newest mail in these folders."""
-        senders = self._newest_senders(folder_ids, self.is_not_placed("p.message"))
-        return sorted(s for s in set(senders) if s and 10 * senders.count(s) >= len(senders))
-
-    def recent_senders(self, folder_ids: Iterable[int]) -> set[str]:
-        """The senders of the newest mail in these folders, whoever put it there."""
-        return set(filter(None, self._newest_senders(folder_ids, "1")))
-
-    def _newest_senders(self, folder_ids: Iterable[int], condition: str) -> list[str]:
-        return self.db.column(
+        senders = self.db.column(
             "SELECT sender FROM placements p CROSS JOIN messages ON seq = message"
             f" WHERE folder IN {sql_list(folder_ids)} AND {self.scope.allows('p')}"
-            f" AND {condition} ORDER BY message DESC LIMIT 500"
+            f" AND {self.is_not_placed('p.message')} ORDER BY message DESC LIMIT 500"
+        )
+        return sorted(s for s in set(senders) if s and 10 * senders.count(s) >= len(senders))
+
+    def all_senders(self, folder_ids: Iterable[int]) -> list[str]:
+        """The senders of the mail in these folders, even if it is hidden or only filed there."""
+        return self.db.column(
+            "SELECT DISTINCT sender FROM sender_totals WHERE sender != '' AND pattern IN"
+            f" (SELECT message FROM pattern_placements WHERE folder IN {sql_list(folder_ids)})"
         )
 
     def summaries(self, seqs: Sequence[int]) -> dict[int, Summary]:

@@ -44,7 +44,7 @@ class OwnMail:
 
     @cached_property
     def _in_sent(self) -> set[str]:
-        return _plain(each for view, sent in self._sent() for each in view.recent_senders(sent))
+        return _plain(each for view, sent in self._sent() for each in view.all_senders(sent))
 
     @cached_property
     def _usual(self) -> set[str]:

@@ -56,8 +56,11 @@ def page_of_hits(
     with search.parts() as parts:
         page, hits = _Page(search, by_tag(parts), sort, group, limit), Distinct(parts)
         if group == "message" and sort in ("newest", "oldest"):
-            total, after = hits.total, cursors.read(cursor) if cursor else None
+            after = cursors.read(cursor) if cursor else None
             rows = _rows_by_date(by_tag(hits.parts), sort, limit + 1, after)
+            if not cursor and len(rows) <= limit:
+                hits.total = len(rows)  # which spares counting them
+            total = hits.total
             items, used = page.fill(iter(rows))
             more = used < len(rows)
             next_cursor = cursors.make(rows[used - 1][1], rows[used - 1][0]) if more else None
