@@ -1,5 +1,7 @@
 """`Frozen` stands in for a frozen dataclass, and `lazy_compile` for `re.compile`."""
 
+import copy
+import pickle
 import re
 from dataclasses import FrozenInstanceError, asdict, field, replace
 
@@ -57,6 +59,24 @@ def test_a_field_cannot_be_changed():
         login.user = "bo"
     with pytest.raises(FrozenInstanceError):
         del login.user
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"__post_init__": lambda self: None},
+        {"__annotations__": {"port": int}, "port": field(default=22, init=False)},
+        {"__annotations__": {"port": int}, "port": field(default=22, kw_only=True)},
+    ],
+)
+def test_what_only_a_dataclass_would_heed_is_refused(body):
+    with pytest.raises(TypeError, match="needs to be a dataclass"):
+        type("Checked", (Login,), body)
+
+
+def test_a_pattern_can_be_copied_and_sent_to_another_process():
+    for pattern in copy.copy(lazy_compile("a+")), pickle.loads(pickle.dumps(lazy_compile("a+"))):
+        assert pattern.findall("baab") == ["aa"]
 
 
 def test_a_pattern_is_compiled_only_when_it_is_used():

@@ -11,6 +11,7 @@ class Frozen:
 
     `dataclass` compiles six methods for each class, which was a sixth of a command's time. These
     are shared instead. They run more slowly, so they are not for what is made for each message.
+    There is no `__post_init__`, and every field is an argument that may be given in order.
     """
 
     _names: ClassVar[tuple[str, ...]]
@@ -19,8 +20,11 @@ class Frozen:
     _factories: ClassVar[dict[str, Callable[[], Any]]]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` works out a signature
         own = fields(dataclass(init=False, eq=False, repr=False)(cls))  # type: ignore[arg-type]
+        if hasattr(cls, "__post_init__") or any(not each.init or each.kw_only for each in own):
+            raise TypeError(f"{cls.__name__} needs to be a dataclass")
         cls._names = tuple(each.name for each in own)
         cls._compared = tuple(each.name for each in own if each.compare)
         cls._defaults = {each.name: each.default for each in own}

@@ -9,6 +9,8 @@ class _LazyPattern:
         self._source = pattern, flags
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # `copy` and `pickle` ask before `_source` is set
+            raise AttributeError(name)
         # Python asks only for what is missing, so later calls go straight to the compiled one.
         found = vars(self)[name] = getattr(re.compile(*self._source), name)
         return found

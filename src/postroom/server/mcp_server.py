@@ -136,7 +136,8 @@ def build_server(
         on_get_prompt=_logged(get_prompt),
         lifespan=notifications.watching,
     )
-    server.middleware.clear()  # the SDK's tracing, which nothing here collects
+    # Nothing here collects the SDK's traces. Whatever else a later SDK puts there must stay.
+    server.middleware = [m for m in server.middleware if "Telemetry" not in type(m).__name__]
     return server
 
 
