@@ -1,11 +1,11 @@
 """The tokens of the full-text index, and text terms as FTS5 expressions over them."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from postroom.formats.mime.domains import ascii_domain, unicode_domain
+from postroom.model.patterns import lazy_compile
 from postroom.model.query import And, Field, Not, Or, Query, Text
 from postroom.query.punctuation import Spelling, punctuated_forms, spellings
 from postroom.query.words import indexable, phrase
@@ -38,10 +38,10 @@ _COLUMNS = {
     Field.FILENAME: "filename",
 }
 _ADDRESS_FIELDS = (Field.FROM, Field.TO, Field.CC, Field.BCC, Field.LIST)
-_BRACKETED = re.compile(r"<([^<>\s]+)>\s*$")
+_BRACKETED = lazy_compile(r"<([^<>\s]+)>\s*$")
 # With another ending, "ada.lovelace" and "lists.example" are words in a row.
-_DOMAIN = re.compile(r"[\w.-]+\.([a-z]{2}|com|org|net|edu|gov|info|biz|dev|app|test|invalid)")
-_TWO_NAMES = re.compile(r"\w[\w'’-]*,? \w[\w'’-]*")
+_DOMAIN = lazy_compile(r"[\w.-]+\.([a-z]{2}|com|org|net|edu|gov|info|biz|dev|app|test|invalid)")
+_TWO_NAMES = lazy_compile(r"\w[\w'’-]*,? \w[\w'’-]*")
 _NOTHING = '"\ue000"'
 _WIDEST_OR = 16
 # Given `*text` and a function that makes an FTS5 phrase of a word, the phrases that it stands for.

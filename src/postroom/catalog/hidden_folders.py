@@ -15,12 +15,13 @@ from postroom.model.folders import (
     lineage,
     role_named,
 )
+from postroom.model.patterns import lazy_compile
 from postroom.query.words import is_within_edits
 
 _WITHHELD = "the cause is not shown, since it names a folder"
 _MODIFIED_UTF7 = re.compile(r"&[A-Za-z0-9+,]{3,}-")
 # A file that cannot be read is listed with its suffixes, and a second one of a name with a number.
-_FILE_ENDING = re.compile(
+_FILE_ENDING = lazy_compile(
     r"(?:\.(?:mbox|mbx|eml|pst|ost|olm|dbx|nsf|tbb|pmm|zip|tar|t?gz|7z|rar)(?:\.\w+)*)?"
     r"(?: \([2-9]\))?$",
     re.IGNORECASE,

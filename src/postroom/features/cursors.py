@@ -8,16 +8,15 @@ long one, the opening is frozen first, and the rest when a page reaches it.
 import contextlib
 import json
 import os
-import re
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
 
 from postroom.model.errors import InvalidArgument, Stale
+from postroom.model.patterns import lazy_compile
 from postroom.system.files import open_private_file
 
 _Row = TypeVar("_Row")
@@ -28,8 +27,8 @@ _MOST_BYTES = 500_000_000
 _ROWS_PER_LINE = 1000
 _NAME_BYTES = 4
 _OPENING = "f"  # before a name, which makes it longer than others
-_CURSOR = re.compile(r"([0-9a-f]{1,8})\.([0-9a-f]{1,16})\.(-?[0-9a-f]{1,15})")
-_SIZED = re.compile(r"(.+)\.n([1-9][0-9]{0,5})")
+_CURSOR = lazy_compile(r"([0-9a-f]{1,8})\.([0-9a-f]{1,16})\.(-?[0-9a-f]{1,15})")
+_SIZED = lazy_compile(r"(.+)\.n([1-9][0-9]{0,5})")
 
 
 def with_page_size(cursor: str, limit: int) -> str:
@@ -120,8 +119,7 @@ class Cursors:
                 bytes_left -= stat.st_size
 
 
-@dataclass(frozen=True)
-class Opening(Generic[_Row]):
+class Opening(NamedTuple, Generic[_Row]):
     """The first rows of a listing. It is stored as JSON."""
 
     rows: list[_Row]

@@ -12,6 +12,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any, TypedDict, TypeVar
 
 from postroom.model.errors import PostroomError
+from postroom.model.patterns import lazy_compile
 from postroom.model.wording import capitalised
 from postroom.system.installation import with_own_command
 
@@ -28,9 +29,9 @@ _ALWAYS_PRESENT = ("items", "total", "changed")
 _WHOLE_TEXTS = ("body", "text", "id", "part", "path", "next_cursor", "incomplete", "notice")
 _WHOLE_LISTS = ("items", "parts", "folders", "remaining", "warnings")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-_IMAGE_TAG = re.compile(r"<(?=(?:img|image|video|audio|iframe|embed)[\s/])", re.IGNORECASE)
+_IMAGE_TAG = lazy_compile(r"<(?=(?:img|image|video|audio|iframe|embed)[\s/])", re.IGNORECASE)
 # All but brackets that close with no target, as in `vec![1]`. Open ones may close in another field.
-_IMAGE = re.compile(r"!\[(?![^\[\]\\`<]*+\](?![(\[]))")
+_IMAGE = lazy_compile(r"!\[(?![^\[\]\\`<]*+\](?![(\[]))")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -1,11 +1,11 @@
 """Calendars, address books and rules: stores of text records, changed by compare-and-swap."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from postroom.model.errors import OWNER_ONLY, PermissionDenied, Unsupported
+from postroom.model.frozen import Frozen
 
 # Starts a store's key wherever an account's key can stand: in the journal and the outbox.
 STORE_PREFIX = "store:"
@@ -80,8 +80,7 @@ class RecordWriter(Protocol):
 BusyTimes = Callable[[Sequence[str], int, int], Mapping[str, Sequence[tuple[int, int]]]]
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(Frozen):
     kind: StoreKind
     key: str  # names the store itself, and so outlives a new name. The journal holds it
     name: str

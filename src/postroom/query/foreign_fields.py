@@ -3,14 +3,14 @@
 This is apart from the parser, because stored rules and saved searches must keep their meaning.
 """
 
-import re
 from collections.abc import Iterator
 
+from postroom.model.patterns import lazy_compile
 from postroom.query.fields import Value, is_field_elsewhere, only_in_searches, unknown_field
 from postroom.query.parser import MAX_CHARACTERS, TEXT_PREFIXES, tokenize
 from postroom.query.words import is_unspaced
 
-_NAME_AND_VALUE = re.compile(r"([^\W\d_](?:[^\W\d]|-)*)[:：](?![:)]|//)(.+)")
+_NAME_AND_VALUE = lazy_compile(r"([^\W\d_](?:[^\W\d]|-)*)[:：](?![:)]|//)(.+)")
 
 
 def refuse_foreign_fields(text: str) -> None:

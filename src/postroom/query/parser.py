@@ -8,7 +8,7 @@ unary = ("-" | NOT) unary | "(" all ")" | value
 import re
 from collections import deque
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TypeAlias
@@ -75,12 +75,9 @@ def tokenize(text: str) -> list[Token]:
     return _Lexer(_UNPRINTABLE.sub(" ", text)).read_all()
 
 
-@dataclass(eq=False, repr=False)
 class _Lexer:
-    text: str
-    at: int = 0
-
-    def __post_init__(self) -> None:
+    def __init__(self, text: str) -> None:
+        self.text, self.at = text, 0
         self.tokens: list[Token] = []
         self.open_groups: list[str | None] = []  # the field of each, as in `from:(a OR b)`
 

@@ -147,9 +147,9 @@ def _match(name: str) -> tuple[tuple[bool, int, bool, bool], Role] | None:
 @cache
 def _ranked_names() -> dict[str, tuple[Role, int]]:
     return {
-        _plain(name): (role, rank)
+        name: (role, rank)
         for role, names in _NAMES.items()
-        for rank, name in enumerate(names.split(","))
+        for rank, name in enumerate(_plain(names).split(","))
     }
 
 

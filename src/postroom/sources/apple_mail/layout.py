@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from postroom.model.patterns import lazy_compile
 from postroom.sources.local.files import readable
 
 MESSAGES, ATTACHMENTS, INDEX = "Messages", "Attachments", "Envelope Index"
 _MAIL_DATA = "MailData"
-_VERSION = re.compile(r"V(\d{1,3})")
-_MAILBOX = re.compile(r"(.+)\.(?:imap|ews)?mbox", re.DOTALL)
-_UUID = re.compile(r"[0-9A-F]{8}(?:-[0-9A-F]{4}){3}-[0-9A-F]{12}", re.IGNORECASE)
+_VERSION = lazy_compile(r"V(\d{1,3})")
+_MAILBOX = lazy_compile(r"(.+)\.(?:imap|ews)?mbox", re.DOTALL)
+_UUID = lazy_compile(r"[0-9A-F]{8}(?:-[0-9A-F]{4}){3}-[0-9A-F]{12}", re.IGNORECASE)
 OLD_ACCOUNT = re.compile(r"(IMAP|POP|EWS|Exchange|Mac|AosIMAP|iCloud)-(.+)|Mailboxes")
 _MAX_DEPTH = 40
 

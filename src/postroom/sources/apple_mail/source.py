@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from postroom.model.errors import ConfigError
+from postroom.model.patterns import lazy_compile
 from postroom.sources.apple_mail import layout
 from postroom.sources.interface import FoundMailbox, MailFiles, SourceKind
 from postroom.sources.local.files import as_clean_text, open_regular
 from postroom.sources.local.reader import LocalFolder
 from postroom.system.privacy import refusal_by_macos
 
-_EMLX_START = re.compile(rb"\d{1,10} *\r?\n[A-Za-z][\w-]*:")
+_EMLX_START = lazy_compile(rb"\d{1,10} *\r?\n[A-Za-z][\w-]*:")
 
 
 def _is_emlx(path: Path) -> bool:

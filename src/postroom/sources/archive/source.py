@@ -1,9 +1,9 @@
 """Recognises an archive that may hold mail, alone or in a directory."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from postroom.model.patterns import lazy_compile
 from postroom.sources.interface import ArchiveFiles, SourceKind, Surroundings
 from postroom.sources.local import compression
 from postroom.sources.local.files import GZIP_MAGIC
@@ -12,7 +12,7 @@ from postroom.sources.local.tree import MailFileKind, kind_of, read_start
 from postroom.sources.local.unreadable import UNFINISHED, is_named_as_mail
 
 # Zip files that are something other than an archive of files.
-_OTHER_ZIPS = re.compile(
+_OTHER_ZIPS = lazy_compile(
     r"\.(?:(?:doc|dot|xls|xlt|ppt|pps)[xm]|od[tspg]|pages|numbers|key|epub|jar|apk|ipa|xpi|whl|olm)"
 )
 

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from postroom.model.patterns import lazy_compile
 from postroom.sources.interface import FoundMailbox, SourceKind
 from postroom.sources.local.files import as_clean_text
 from postroom.sources.local.tree import MailFileKind, foreign_format, kind_of, read_start
 
-_MBSYNC_SECTION = re.compile(
+_MBSYNC_SECTION = lazy_compile(
     rb"^[ \t]*(?:IMAPAccount|IMAPStore|MaildirStore)[ \t]+\S", re.IGNORECASE | re.MULTILINE
 )
 

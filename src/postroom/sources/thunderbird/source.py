@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from postroom.model.errors import ConfigError
+from postroom.model.patterns import lazy_compile
 from postroom.model.writer import MailWriter
 from postroom.sources.checks import Finding
 from postroom.sources.interface import (
@@ -29,8 +30,8 @@ _FLATPAKS = (
     "net.thunderbird.Thunderbird",
     "eu.betterbird.Betterbird",
 )
-_SECTION = re.compile(r"^[ \t]*\[([^\]\r\n]*)\]", re.MULTILINE)
-_SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=([^\r\n]*)", re.MULTILINE)
+_SECTION = lazy_compile(r"^[ \t]*\[([^\]\r\n]*)\]", re.MULTILINE)
+_SETTING = lazy_compile(r"^[ \t]*(\w+)[ \t]*=([^\r\n]*)", re.MULTILINE)
 
 
 class ThunderbirdKind(SourceKind):
