@@ -11,8 +11,9 @@ from benchmarks import generated
 from benchmarks.indexers import PAGE, Mu, Notmuch, Postroom
 from benchmarks.measuring import Command
 from benchmarks.pairs.bench import PLANTED, Bench, Figures, require_alike, require_same_as_mu
+from benchmarks.pairs.plain_client import plainly_connected
 from benchmarks.pairs.served import served
-from benchmarks.peers import PEER_ACCOUNT, Session, connected, peer
+from benchmarks.peers import PEER_ACCOUNT, Session, connected, is_still_syncing, peer
 
 _EMPTY_SERVER = """
 import anyio
@@ -59,14 +60,18 @@ def _searches(bench: Bench, rounds: int, size: int, ours: Search, theirs: Search
 
 
 def warm_against_notmuch(bench: Bench) -> list[Figures]:
+    """Without the SDK's client, whose own work would count against only one side."""
     size = bench.size(30_000)
     maildir = generated.maildir(size)
     notmuch = Notmuch.kept(maildir)
     require_alike("messages", size, notmuch.count())
-    with _serving(bench, bench.indexed(maildir)) as session:
+    indexed, log = bench.indexed(maildir), bench.scratch / "serve.log"
+    with plainly_connected(indexed.command("serve"), indexed.environment(), log) as client:
+        while is_still_syncing(client.call("sync_mail")):
+            pass
 
         def ours(word: str) -> int:
-            return session.call("search_mail", query=word, limit=PAGE)["total"]
+            return client.call("search_mail", query=word, limit=PAGE)["total"]
 
         for word in PLANTED:
             require_alike(f"with {word}", ours(word), notmuch.count(word))
