@@ -4,10 +4,13 @@ import re
 
 import pytest
 
+from postroom.changes import journal, recorder
 from postroom.changes.shared_copies import FlagProbe
 from postroom.model.errors import ConnectionFailed
+from tests.changes.proxied import proxied_account
 from tests.changes.test_tidying import apply, folders, preview
 from tests.support.mail import mail
+from tests.support.proxy import without_keywords
 from tests.support.room import Refused, opened
 from tests.support.stores import ImapStore, MbsyncStore
 from tests.support.virtual_folders import add_view, dovecot_with_views
@@ -120,7 +123,7 @@ def test_a_flag_that_a_broken_connection_leaves_is_cleared(server, monkeypatch, 
         with monkeypatch.context() as patch, pytest.raises(Refused, match="line is down"):
             patch.setattr(FlagProbe, "_mark", break_before_clearing)
             tools.update_mail(plan=plan)
-        assert ("Work", "Lease", "F") in store.contents()
+        assert marks_in_work(store) == {"$PostroomProbe"}
         assert tools.list_operations()["items"][0]["unknown"] == 1
         {
             "undo": tools.undo,
@@ -130,6 +133,7 @@ def test_a_flag_that_a_broken_connection_leaves_is_cleared(server, monkeypatch, 
         }[then]()
     extra = "Trash" if then in ("go on", "plan anew") else "INBOX"
     assert store.contents() == [(extra, "Lease", ""), ("Work", "Lease", "")]
+    assert marks_in_work(store) == set()
 
 
 def test_a_folders_second_name_is_noticed_on_applying(dovecot, monkeypatch):
@@ -164,3 +168,88 @@ def test_a_link_in_a_search_folder_is_no_kept_copy(maildir):
     (maildir.path / ".Found" / "new" / file.name).symlink_to(file)
     assert tidy(maildir) == {"only_copy"}
     assert folders(maildir, "Lease") == ["Found", "INBOX"]
+
+
+@pytest.fixture
+def twice(dovecot, monkeypatch):
+    """An account behind a proxy, with "Lease" in the Inbox and in Work."""
+    monkeypatch.setattr(recorder, "_PAUSE_SECONDS", 0)
+    with proxied_account(dovecot) as imap:
+        imap.store.copy("Lease", "INBOX", "Work")
+        imap.tools.sync_mail()
+        yield imap
+
+
+def marks_in_work(store, add=()):
+    with store.mailbox.client() as client:
+        client.select_folder("Work")
+        [uid] = client.search(["SUBJECT", "Lease"])
+        if add:
+            client.add_flags([uid], add)
+        return {flag.decode() for flag in client.get_flags([uid])[uid]} - {"\\Recent"}
+
+
+def cut_off_probe(imap, arm, matching=r"^UID STORE \d+ \+"):
+    plan = preview(imap.tools, query="is:duplicate", move_to="trash")["plan"]
+    arm(1, matching, stay_down=True)
+    with pytest.raises(Refused):
+        imap.tools.update_mail(plan=plan)
+    imap.proxy.restore()
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+@pytest.mark.parametrize("sign", [r"\+", "-"])
+def test_a_star_that_the_owner_sets_after_a_broken_probe_stays(twice, moment, sign):
+    cut_off_probe(twice, getattr(twice.proxy, moment), rf"^UID STORE \d+ {sign}")
+    marks_in_work(twice.store, add=["\\Flagged"])
+    twice.tools.manage_folder(action="create", name="Flat")
+    assert marks_in_work(twice.store) == {"\\Flagged"}
+
+
+def test_a_probe_that_the_server_sets_late_is_cleared(twice, monkeypatch):
+    trap = twice.proxy.before(1, r"^UID STORE \d+ \+")
+    with pytest.raises(Refused):
+        apply(twice.tools, query="is:duplicate", move_to="trash")
+    twice.tools.manage_folder(action="create", name="Flat")
+    assert marks_in_work(twice.store, add=[trap.command.split()[-1].strip("()")])
+    monkeypatch.setattr(journal, "AFTERMATH_SECONDS", 0)
+    twice.tools.manage_folder(action="create", name="House")
+    assert marks_in_work(twice.store) == set()
+    assert not any("unknown" in each for each in twice.tools.list_operations()["items"])
+
+
+def test_a_probe_is_cleared_from_a_renumbered_folder(twice):
+    cut_off_probe(twice, twice.proxy.after)
+    assert marks_in_work(twice.store)
+    with twice.store.mailbox.client() as client:
+        client.rename_folder("Work", "Job")
+        client.create_folder("Work")
+        client.select_folder("Job")
+        client.move(client.search(), "Work")
+    twice.tools.manage_folder(action="create", name="Flat")
+    assert marks_in_work(twice.store) == set()
+
+
+def test_the_kept_copy_does_not_inherit_a_probe(twice):
+    cut_off_probe(twice, twice.proxy.after)
+    twice.tools.sync_mail()
+    apply(twice.tools, query="is:duplicate in:Work", move_to="trash")
+    assert folders(twice.store, "Lease") == ["INBOX", "Trash"]
+    assert "tags" not in twice.tools.only("in:INBOX subject:Lease")
+
+
+def test_a_server_without_keywords_is_probed_with_a_flag(twice):
+    twice.proxy.rewrite = without_keywords
+    twice.proxy.cut()
+    assert apply(twice.tools, query="is:duplicate", move_to="trash")["changed"] == 1
+    assert any("Flagged" in each for each in twice.proxy.commands if "STORE" in each)
+    assert marks_in_work(twice.store) == set()
+
+
+def test_a_copy_that_the_server_may_yet_move_is_no_kept_copy(twice):
+    twice.proxy.before(1, "^UID MOVE")
+    assert apply(twice.tools, query="is:duplicate in:INBOX", move_to="trash")["unknown"]
+    result = apply(twice.tools, query="is:duplicate in:Work", move_to="trash")
+    twice.store.move("Lease", "INBOX", "Trash")
+    assert folders(twice.store, "Lease") == ["Trash", "Work"]
+    assert [each["reason"] for each in result["failed"]] == ["original_gone"]

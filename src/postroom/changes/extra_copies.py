@@ -1,6 +1,6 @@
 """Keeping one copy of a mail: which one, and making sure of it before another is taken away."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from postroom.changes.copy_finder import CopyFinder, FoundCopy, MoveHistory
 from postroom.changes.journal import JournalRow
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.policy import is_discarded
-from postroom.changes.shared_copies import FlagProbe
+from postroom.changes.shared_copies import PROBE_KEYWORD, FlagProbe
 from postroom.changes.steps import Location, Step, StepKind, still_to_do
 from postroom.model.errors import LimitExceeded, NotFound, ProtocolError
 from postroom.model.folders import OVERVIEW_ROLES, Flag, Folder, Role
@@ -60,7 +60,7 @@ def marks_of(copies: Iterable[RealCopy]) -> Marks:
         for p in copy.message.placements
         if not p.discarded
     )
-    return reduce(Marks.plus, marks, Marks())
+    return reduce(Marks.plus, marks, Marks()).minus(PROBE_KEYWORD)
 
 
 def _labels(folders: Iterable[Folder]) -> frozenset[str]:
@@ -117,10 +117,14 @@ class KeptCopies:
         ]
         self._downloaded = 0  # bytes
 
-    def obstacles(self, finder: CopyFinder, probe: FlagProbe) -> Iterator[tuple[JournalRow, str]]:
-        """The rows that must not be taken, each with its reason."""
+    def obstacles(
+        self, finder: CopyFinder, probe: FlagProbe, leaving: Set[Location]
+    ) -> Iterator[tuple[JournalRow, str]]:
+        """The rows that must not be taken, each with its reason.
+
+        None of the copies that are `leaving` counts as kept.
+        """
         found = finder.find([(at, planned.message) for _, planned, at in self._rows], exactly=False)
-        leaving = {row.step.location for row, *_ in self._rows}
         pairs = []
         for row, planned, at in self._rows:
             kept = found.get(at)

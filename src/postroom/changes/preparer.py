@@ -12,7 +12,16 @@ from postroom.changes.journal import JournalRow, StepStatus, Upload
 from postroom.changes.mailboxes import CATCH_UP_SECONDS, Mailboxes
 from postroom.changes.policy import is_discarded
 from postroom.changes.shared_copies import FlagProbe
-from postroom.changes.steps import FOLDER_KINDS, NOWHERE, Location, Step, StepKind, still_to_do
+from postroom.changes.steps import (
+    FOLDER_KINDS,
+    NOWHERE,
+    Location,
+    Step,
+    StepKind,
+    accounts_of,
+    still_to_do,
+)
+from postroom.changes.verification import REMOVING, pending_rows
 from postroom.formats.mime.headers import parse_headers
 from postroom.model.errors import NotFound, Stale
 from postroom.model.folders import Flag
@@ -121,7 +130,8 @@ class Preparer:
             return
         with self._state.reading() as db:
             kept = KeptCopies(self._mailboxes, MoveHistory(db), prepared.rows)
-        reasons = {row.index: reason for row, reason in kept.obstacles(self._finder, self._probe)}
+        obstacles = kept.obstacles(self._finder, self._probe, self._leaving(prepared.rows))
+        reasons = {row.index: reason for row, reason in obstacles}
         prepared.skipped += [
             (r.step, reasons[r.index]) for r in prepared.rows if r.index in reasons
         ]
@@ -149,7 +159,7 @@ class Preparer:
         """Remove a copy only while the very copy that it was made from is still kept."""
         wanted = [(row.step.to, row.step.value or row.step.message) for row in prepared.rows]
         survivors = self._finder.find(wanted, exactly=False)
-        leaving = {row.step.location for row in prepared.rows}
+        leaving = self._leaving(prepared.rows)
 
         def survives(row: JournalRow, other: FoundCopy | None) -> bool:
             if not other or other.location in leaving:
@@ -167,6 +177,14 @@ class Preparer:
                 prepared.rows.append(row)
             else:
                 prepared.skipped.append((row.step, "original_gone"))
+
+    def _leaving(self, rows: Sequence[JournalRow]) -> set[Location]:
+        """The copies that these rows take away, or that an unanswered command may yet take."""
+        with self._state.reading() as db:
+            accounts = accounts_of(row.step for row in rows)
+            pending = [row for account in accounts for row in pending_rows(db, account)]
+        removing = (row for row in pending if row.step.kind in REMOVING)
+        return {row.step.location for row in (*rows, *removing)}
 
     def _find_destination(self, prepared: Prepared, half_moves: Sequence[JournalRow]) -> None:
         rows = prepared.rows

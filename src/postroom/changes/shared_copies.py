@@ -2,10 +2,15 @@
 
 IMAP cannot ask that. But a flag that is set on a copy shows wherever the copy does, so one is set
 for a moment. It is journalled meanwhile, so that the account's next change can clear it.
+
+The flag is a keyword of our own wherever the source keeps one, since a leftover star cannot be
+told from one that the owner has set since.
 """
 
 import contextlib
+import time
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 
 from postroom.catalog import placements
 from postroom.changes import journal
@@ -13,7 +18,7 @@ from postroom.changes.copy_finder import CopyFinder, FoundCopy, by_folder
 from postroom.changes.journal import NO_STEP, JournalRow
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.policy import why_not_writable
-from postroom.changes.steps import Location, Step, StepKind
+from postroom.changes.steps import Location, Step, StepKind, still_to_do
 from postroom.model.errors import (
     InvalidArgument,
     NotFound,
@@ -27,8 +32,8 @@ from postroom.model.ids import message_number, parse_id
 from postroom.model.writer import Marks
 from postroom.system.database import Database
 
-# No keyword, which some servers refuse, and others list for ever.
-_FLAGS = (Flag.FLAGGED, Flag.ANSWERED, Flag.DRAFT)
+PROBE_KEYWORD = Marks(tags=frozenset(["$PostroomProbe"]))
+_FLAGS = [Marks(flag.value) for flag in (Flag.FLAGGED, Flag.ANSWERED, Flag.DRAFT)]
 _REFUSALS = (InvalidArgument, NotFound, PermissionDenied, ProtocolError, Stale, Unsupported)
 
 
@@ -47,7 +52,7 @@ class FlagProbe:
             rows = [row for row in journal.open_rows(db, account) if row.index == NO_STEP]
         if rows and not why_not_writable(mailboxes[account]):
             with contextlib.suppress(*_REFUSALS):
-                cls(state, mailboxes, rows[0].operation)._clear(rows)
+                cls(state, mailboxes, rows[0].operation)._clear(rows, was_answered=False)
 
     def other_copies(self, at: Location, message: str) -> set[Location]:
         """Where else the catalog has this message."""
@@ -62,17 +67,36 @@ class FlagProbe:
 
         A copy for which the source cannot tell is left out.
         """
-        everywhere = [*messages, *(place for each in others.values() for place in each)]
+        # Thunderbird would add the keyword to the owner's list of tags.
+        direct = {
+            at: message
+            for at, message in messages.items()
+            if not self._mailboxes[at.account].source.refresh_folder
+        }
+        twins = self._probe(direct, others, [PROBE_KEYWORD])
+        left = {at: message for at, message in messages.items() if at not in twins}
+        return twins | self._probe(left, others, _FLAGS)
+
+    def _probe(
+        self,
+        messages: Mapping[Location, str],
+        others: Mapping[Location, Set[Location]],
+        flags: Sequence[Marks],
+    ) -> dict[Location, set[Location]]:
+        """As `twins`, with the first of `flags` that each copy lacks."""
+        everywhere = [*messages, *(place for at in messages for place in others[at])]
         before = self._look(everywhere)
         rows = [
-            self._row(message, before[at], Marks(flag))
+            self._row(message, before[at], flag)
             for at, message in messages.items()
-            if at in before and (flag := _unset_flag(before[at])) and self._sees({at, *others[at]})
+            if at in before and self._sees({at, *others[at]})
+            if (flag := next((each for each in flags if _lacks(before[at], each)), None))
         ]
-        twins = {}
+        twins, was_answered = {}, False
         self._record(rows)
         try:
             self._mark(rows, on=True)
+            was_answered = True
             after = self._look(everywhere) if rows else {}
             for row in [*rows]:
                 at = row.known_as
@@ -85,27 +109,35 @@ class FlagProbe:
                     twins[at] = gained | (lacking - after.keys())
             self._record([row for row in rows if not row.serial])
         finally:
-            self._clear(rows)
+            self._clear(rows, was_answered=was_answered)
         return twins
 
     def _row(self, message: str, copy: FoundCopy, flag: Marks) -> JournalRow:
         at = copy.location
         identity = message_number(at.account, copy.fingerprint)
         step = Step(StepKind.MARK, at, message, identity, add=flag)
-        return JournalRow(self._operation, step, NO_STEP, at)
+        return JournalRow(self._operation, step, NO_STEP, at, time=int(time.time()))
 
     def _record(self, rows: Sequence[JournalRow]) -> None:
         if rows:
             with self._state.writing() as db:
                 journal.record(db, rows)
 
-    def _clear(self, rows: Sequence[JournalRow]) -> None:
+    def _clear(self, rows: Sequence[JournalRow], *, was_answered: bool) -> None:
+        """Unless the command that set the flags `was_answered`, it may yet be carried out."""
         if not rows:
             return
+        # Their folder may have been renumbered.
+        now = self._finder.find([(row.known_as, row.step.message) for row in rows], exactly=False)
+        rows = [
+            replace(row, known_as=now[row.known_as].location) if row.known_as in now else row
+            for row in rows
+        ]
         self._mark(rows, on=False)
         found = self._look(row.known_as for row in rows)
+        cleared = [row for row in rows if not _has(found.get(row.known_as), row)]
         with self._state.writing() as db:
-            journal.forget(db, [row for row in rows if not _has(found.get(row.known_as), row)])
+            journal.forget(db, [row for row in cleared if was_answered or not _may_come_late(row)])
 
     def _mark(self, rows: Sequence[JournalRow], *, on: bool) -> None:
         for flag in {row.step.add for row in rows}:
@@ -128,9 +160,14 @@ class FlagProbe:
         return self._outdated.isdisjoint(place[:2] for place in places)
 
 
-def _unset_flag(copy: FoundCopy) -> int:
-    return next((flag.value for flag in _FLAGS if not copy.live_copy.marks.flags & flag), 0)
+def _may_come_late(row: JournalRow) -> bool:
+    """Only the keyword is awaited. A star that comes later is more likely the owner's."""
+    return row.step.add == PROBE_KEYWORD and abs(time.time() - row.time) < journal.AFTERMATH_SECONDS
+
+
+def _lacks(copy: FoundCopy, flag: Marks) -> bool:
+    return bool(still_to_do(flag, Marks(), copy.live_copy.marks)[0])
 
 
 def _has(copy: FoundCopy | None, row: JournalRow) -> bool:
-    return bool(copy and copy.live_copy.marks.flags & row.step.add.flags)
+    return copy is not None and not _lacks(copy, row.step.add)

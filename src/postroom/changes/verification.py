@@ -33,7 +33,7 @@ _TAKEN_OVER = "another change took it over"
 # From a row's journalling to the loss of its answer, at most.
 _LONGEST_STEP_SECONDS = 600
 _COPYING = (StepKind.MOVE, StepKind.COPY, StepKind.APPEND)
-_REMOVING = (StepKind.MOVE, StepKind.PURGE, StepKind.UNCOPY)
+REMOVING = (StepKind.MOVE, StepKind.PURGE, StepKind.UNCOPY)
 
 
 class ArrivedCopies(NamedTuple):
@@ -310,14 +310,14 @@ def take_over(db: Transaction, rows: Sequence[JournalRow]) -> None:
             if add or remove:
                 journal.record(db, [replace(row, step=replace(step, add=add, remove=remove))])
                 continue
-        if other.kind == step.kind or other.kind in _REMOVING:
+        if other.kind == step.kind or other.kind in REMOVING:
             journal.record(db, [replace(row, status=StepStatus.FAILED, reason=_TAKEN_OVER)])
 
 
 def reopen(db: Transaction, rows: Sequence[JournalRow], since: float) -> None:
     """A row that was taken over can take effect after all, once `rows` have reversed that."""
     done = [row.step for row in rows if row.status == StepStatus.DONE]
-    if not done or done[0].kind in (*_COPYING, *_REMOVING):
+    if not done or done[0].kind in (*_COPYING, *REMOVING):
         return
     for row in journal.failed_after_pending(
         db, done[0].location.account, since - _LONGEST_STEP_SECONDS
