@@ -104,7 +104,7 @@ def fuzz(name, seconds):
     longest = max(4096, *(2 * len(seed) for seed in target.seeds))
     flags = [f"-dict={folder}/words", f"-artifact_prefix={folder}/", f"-max_len={longest}"]
     # Its own timeout counts wall time, which a busy machine stretches.
-    atheris.Setup([name, str(corpus), "-timeout=0", *flags], try_one, custom_mutator=mutator)
+    atheris.Setup([name, str(corpus), "-timeout=86400", *flags], try_one, custom_mutator=mutator)
     with atheris.instrument_imports(include=["postroom"]):  # what is imported on demand
         atheris.Fuzz()
 
