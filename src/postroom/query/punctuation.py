@@ -14,6 +14,7 @@ from postroom.model.query import And, Field, Not, Or, Query, Text
 from postroom.query.words import indexable, is_unspaced, phrase, words
 
 REFERENCE_DIGITS = 5  # so many digits are found beside letters, as in PO88120457
+NATIONAL_DIGITS = 8  # the fewest that a phone number has after its country code
 
 _MOST_PARTS = 3  # a longer chain of hyphens is an id or part of a link
 _LONGEST_FORM = 40
@@ -61,6 +62,12 @@ _NO_PHONE = lazy_compile(
     r"|(?=[\d.]{0,12}\d{3})[1-9]\d{0,2}(?:\.[1-9]\d{0,2}){3}"  # an IP address
     r")(?![-./]?\d)"
 )
+# No country code starts another (ITU-T E.164), so its first digits tell its length.
+_INTERNATIONAL = lazy_compile(
+    r"(?:00)?((?>[17](?=\d{10}$)|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]"
+    rf"|[2-689]\d\d))0?+(\d{{{NATIONAL_DIGITS},12}})"
+)
+_TRUNK_PREFIXES = {"1": "1", "7": "8", "36": "06"}  # elsewhere it is 0, if there is one
 _GROUP = r"[+(]*[A-Za-z]{0,4}\d[\dA-Za-z().,/-]*|[A-Z]{2,4}"
 _ONLY_NUMBER = r"\W*\d+(?:[-./ ()]{1,3}\d+)+\W*"
 _COMPOUND = r"(?<![\w-])[^\W_]+(?:-[^\W_]+){1,2}(?![\w-])"
@@ -97,6 +104,8 @@ def _numbers(data: bytes, shape: bytes) -> list[str]:
             continue
         if not number.isdigit():
             found += (_joined if len(number) < 64 else _joined.__wrapped__)(number)
+        if shape[start - 1 : start] == b"+" or number.startswith(b"00"):
+            found += _international(number)
         if _LETTER in (shape[start - 1 : start], shape[end : end + 1]):
             runs = (run.span() for run in _LONG_RUN.finditer(shape, start, end))
             found += [data[a:b].decode() for a, b in runs if _is_in_reference(shape, a, b)]
@@ -158,6 +167,21 @@ def _joined(number: bytes) -> list[str]:
     return sorted(set(found))
 
 
+def _international(number: bytes) -> list[str]:
+    """The forms of the phone number that these groups start with, country code first."""
+    first = _DIGITS.findall(number.decode())[0]
+    wholes = (each for each in (first, *_joined.__wrapped__(number)) if each.startswith(first))
+    return [form for whole in wholes for form in _as_dialled(whole)]
+
+
+def _as_dialled(digits: str) -> list[str]:
+    """An international number as it is written abroad and at home: 4930…, 030… and 30…."""
+    if not (number := _INTERNATIONAL.fullmatch(digits)):
+        return []
+    country, national = number.groups()
+    return [country + national, _TRUNK_PREFIXES.get(country, "0") + national, national]
+
+
 class Spelling(NamedTuple):
     """One way to match a text: these words in a row, in a text that has all these forms."""
 
@@ -193,6 +217,9 @@ def spellings(term: Text) -> list[Spelling]:
             found.append(Spelling([], prefix, (word,)))
             if reference := re.fullmatch(r"([a-z]+)(\d{5,})", word):
                 found.append(Spelling([*reference.groups()], prefix))
+    if text.lstrip("(").startswith(("+", "00")) and not prefix:
+        for form in _as_dialled("".join(tokens)):
+            found += [Spelling([form], False), Spelling([], False, (form,))]
     return found
 
 
@@ -273,7 +300,8 @@ def _as_number(groups: list[Text]) -> list[Query]:
     whole = words(text.replace(" ", "") if is_reference else _closed_up(text.lower()))
     is_one = len(whole) == 1 or _PRICE.fullmatch(text)
     if len(groups) > 1 and is_one:
-        return [Or((And(tuple(groups)), Text(groups[0].field, ".".join(whole))))]
+        sign = "+" if text.lstrip("(").startswith("+") else ""
+        return [Or((And(tuple(groups)), Text(groups[0].field, sign + ".".join(whole))))]
     if len(groups) > 2 and groups[0].text.isalpha():  # a label, as in IBAN DE89 3704 …
         return [groups[0], *_as_number(groups[1:])]
     return [*groups]

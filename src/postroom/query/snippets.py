@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from postroom.model.query import Text
-from postroom.query.punctuation import REFERENCE_DIGITS, spellings
+from postroom.query.punctuation import NATIONAL_DIGITS, REFERENCE_DIGITS, spellings
 from postroom.query.words import folded, is_unspaced, words
 
 _WIDTH = 120
@@ -76,6 +76,14 @@ def _around(text: str, position: int) -> str:
 
 
 def _pattern(term: Text) -> str:
+    digits = "".join(words(term.text))
+    if digits.isdigit() and len(digits) >= NATIONAL_DIGITS:
+        # The text may have a phone number with a country code that the term lacks, or the reverse.
+        return f"{_as_typed(term)}|{_DIGIT_GAP.join(digits[-NATIONAL_DIGITS:])}(?![0-9])"
+    return _as_typed(term)
+
+
+def _as_typed(term: Text) -> str:
     found = spellings(term)
     if not found:
         return ""
