@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import groupby
 
 from tests.soak.checks import violations
@@ -15,35 +15,34 @@ from tests.soak.soak import soaking
 
 # A renumbering or a rebuilt cache would hide what had gone wrong in the catalog before it.
 _FAULTS_BETWEEN_CHECKS = 100
+# Then the account starts anew, since each check and many calls cost more as mail and journal grow.
+_FAULTS_ON_ONE_ACCOUNT = 500
 _MOST_SHOWN = 10
 
 
 def run(faults, seed):
     """Whether every check held."""
-    started, answers = time.monotonic(), Counter()
-    with soaking(seed) as soak:
-        struck, found = soak.faults.struck, []
-        while struck.total() < faults and not found:
-            goal = min(faults, struck.total() + _FAULTS_BETWEEN_CHECKS)
-            while struck.total() < goal:
-                soak.work()
-                soak.faults.inject()
-            seen = soak.evidence()
-            found = violations(seen)
-            answers.update(map(_kind_of, seen.answers))
-            soak.crew.answers.clear()
-            print(f"{struck.total()} faults, {time.monotonic() - started:.0f} s", flush=True)
-        if found:
-            soak.keep(seen)
-    for name, counts in {
-        "faults": struck,
-        "finished": soak.crew.finished,
-        "answers": answers,
-        "journal": Counter(row.status for row in seen.rows),
-        "journal by kind": Counter(f"{row.step.kind} {row.status}" for row in seen.rows),
-        "outbox": Counter(item.state for item in seen.outbox.values()),
-        "mail": {"on the server": len(seen.server), "received by SMTP": len(seen.received)},
-    }.items():
+    started, totals, found = time.monotonic(), defaultdict(Counter), []
+    while (before := totals["faults"].total()) < faults and not found:
+        shutil.rmtree(os.environ["POSTROOM_HOME"], ignore_errors=True)
+        with soaking(f"{seed}.{before}") as soak:
+            struck, most = soak.faults.struck, min(faults - before, _FAULTS_ON_ONE_ACCOUNT)
+            while struck.total() < most and not found:
+                goal = min(most, struck.total() + _FAULTS_BETWEEN_CHECKS)
+                while struck.total() < goal:
+                    soak.work()
+                    soak.faults.inject()
+                seen = soak.evidence()
+                found = violations(seen)
+                totals["answers"].update(map(_kind_of, seen.answers))
+                soak.crew.answers.clear()
+                seconds = time.monotonic() - started
+                print(f"{before + struck.total()} faults, {seconds:.0f} s", flush=True)
+            if found:
+                soak.keep(seen)
+        for name, counts in _counts(soak, seen).items():
+            totals[name].update(counts)
+    for name, counts in totals.items():
         print(f"{name}:", ", ".join(f"{key} {count}" for key, count in sorted(counts.items())))
     for check, own in groupby(found, lambda line: line.partition(":")[0]):
         lines = list(own)
@@ -51,6 +50,19 @@ def run(faults, seed):
     if not found:
         print("Every check held.")
     return not found
+
+
+def _counts(soak, seen):
+    moves = (row for row in seen.rows if (row.step.kind, row.status) == ("move", "done"))
+    return {
+        "faults": soak.faults.struck,
+        "finished": soak.crew.finished,
+        "briefings": ["incomplete" if each.incomplete else "checked" for each in seen.briefings],
+        "journal": [f"{row.step.kind} {row.status}" for row in seen.rows],
+        "moved": [seen.subjects.get(row.step.message, "unnamed").split()[0] for row in moves],
+        "outbox": [item.state for item in seen.outbox],
+        "received by SMTP": [each.subject.split()[-2] for each in seen.received],
+    }
 
 
 def _kind_of(answer):

@@ -35,6 +35,13 @@ class Answer(NamedTuple):
     is_after_sleep: bool
 
 
+class Briefing(NamedTuple):
+    began: float
+    ended: float
+    needs_reply: list  # subjects
+    incomplete: str
+
+
 class Change(NamedTuple):
     """The state that a mail took at some moment between `began` and `ended`."""
 

@@ -1,104 +1,23 @@
 """What must hold after any faults. Each check yields what it finds wrong."""
 
 import math
-import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from unittest.mock import patch
 
-from postroom.changes import journal, verification
-from postroom.features.outbox import open_outbox
+from postroom.changes import verification
 from postroom.model.folders import Flag
-from postroom.outbox import store
 from postroom.outbox.items import State
+from tests.soak import errand_checks
 from tests.soak.answers import Change, faults_in
-from tests.soak.other_client import body_of
-from tests.support.room import Refused
+from tests.soak.errands import SCAN_FOLDERS, SCANS, TIDIED, body_of
+from tests.soak.evidence import queries
 
-
-@dataclass
-class Evidence:
-    server: list  # of Copy
-    first_folder: dict  # by subject, of all mail that should exist
-    catalog: dict  # by query, the subjects that it finds
-    by_uid: dict  # the subject that each (folder, uid) gives
-    subjects: dict  # by message id
-    rows: list  # the journal's, oldest first
-    operations: dict  # serials by id
-    reported: list  # (operation, changed, when), as the tools answered
-    outbox: dict  # items by subject
-    approved: set  # their ids
-    received: list  # the subjects that the SMTP server got
-    crashes: list
-    answers: list  # of searches and counts
-    changes: dict  # by subject, those that the other client made
-    row_times: dict  # by serial, the second in which each was first written
-    abandoned: dict  # see `Link`
-
-
-def _queries(folder):
-    return {
-        f"in:{folder}": lambda copy: True,
-        f"in:{folder} is:unread": lambda copy: copy.unread,
-        f"in:{folder} is:flagged": lambda copy: copy.flagged,
-        f"in:{folder} body:text": lambda copy: "text" in copy.body,
-    }
-
-
-@patch.object(journal, "AFTERMATH_SECONDS", 0)  # no command is on its way any more
-def gather(tools, other, crew, smtp, link):
-    """Once all else has stopped, postroom gets to recover, and one sync."""
-    tools.list_operations()
-    with tools.room.state.writing() as db:
-        db.run("UPDATE outbox SET next_try = 0")  # as if its pauses were over
-    list(open_outbox(tools.room).deliver_due())
-    tools.sync_mail()
-    server = other.copies()
-    hits = {
-        query: tools.walk("search_mail", query=query, limit=100)
-        for folder in {"Sent", "Trash", *other.first_folder.values(), *(c.folder for c in server)}
-        for query in _queries(folder)
-    }
-    with tools.room.state.reading() as db:
-        operations = dict(db.rows("SELECT id, serial FROM operations"))
-        rows = [row for serial in operations.values() for row in journal.rows_of(db, serial)]
-        row_times = dict(db.rows("SELECT serial, time FROM journal"))
-        items = [store.load(db, each, with_bytes=False) for each in store.in_states(db, [*State])]
-    return Evidence(
-        server,
-        dict(other.first_folder),
-        {query: sorted(hit["subject"] for hit in found) for query, found in hits.items()},
-        {(copy.folder, copy.uid): _subject_at(tools, copy) for copy in server},
-        {hit["id"]: hit["subject"] for found in hits.values() for hit in found},
-        sorted(rows, key=lambda row: row.serial),
-        operations,
-        list(crew.changed),
-        {_mail_name(item.summary): item for item in items},
-        set(crew.approved),
-        [_mail_name(each.raw.decode()) for each in smtp.received],
-        list(crew.crashes),
-        list(crew.answers),
-        {subject: list(changes) for subject, changes in other.history.items()},
-        row_times,
-        dict(link.abandoned),
-    )
-
-
-def _mail_name(text):
-    return re.search(r"(un)?wanted [\d.]+\d", text)[0]
-
-
-def _subject_at(tools, copy):
-    try:
-        return tools.read_mail(ids=f"work:{copy.folder}:{copy.uid}")["items"][0]["subject"]
-    except Refused as refusal:
-        return str(refusal)
+_FLAGS = {"\\Seen": int(Flag.SEEN), "\\Flagged": int(Flag.FLAGGED)}
 
 
 def catalog_equals_server(seen):
     for query, found in seen.catalog.items():
         folder = query.split()[0].removeprefix("in:")
-        fits = _queries(folder)[query]
+        fits = queries(folder)[query]
         there = {copy.subject for copy in seen.server if copy.folder == folder and fits(copy)}
         if found != sorted(there):
             yield f"{query}: catalog and server differ in {sorted(there ^ set(found))}"
@@ -108,12 +27,12 @@ def catalog_equals_server(seen):
 
 
 def no_mail_lost(seen):
-    intact = {copy.subject for copy in seen.server if copy.body == body_of(copy.subject)}
+    intact = {copy.subject for copy in seen.server if body_of(copy.subject) in copy.body}
     yield from (f"{subject} is lost" for subject in seen.first_folder.keys() - intact)
     filed = {copy.subject for copy in seen.server if copy.folder == "Sent"}
-    for subject, item in seen.outbox.items():
-        if item.state == State.SENT and subject not in filed:
-            yield f"{subject} was sent and is not in Sent: {item.note}"
+    for letter in seen.letters:
+        if letter.state == State.SENT and letter.subject not in filed:
+            yield f"{letter} was sent and is not in Sent"
 
 
 def no_mail_doubled(seen):
@@ -122,7 +41,7 @@ def no_mail_doubled(seen):
         seen.subjects.get(row.step.message) for row in seen.rows if _may_have_doubled(row)
     )
     for subject, count in Counter(copy.subject for copy in seen.server).items():
-        if count > 1 + halves[subject]:
+        if count > (len(SCAN_FOLDERS) if subject in SCANS else 1) + halves[subject]:
             yield f"{subject} is there {count} times"
 
 
@@ -131,25 +50,31 @@ def _may_have_doubled(row):
 
 
 def sent_at_most_once(seen):
-    yield from (f"{s} left {n} times" for s, n in Counter(seen.received).items() if n > 1)
+    counts = Counter(each.subject for each in seen.received)
+    yield from (f"{subject} left {n} times" for subject, n in counts.items() if n > 1)
 
 
 def none_sent_unapproved(seen):
-    for subject in seen.received:
-        if subject not in seen.outbox or seen.outbox[subject].id not in seen.approved:
-            yield f"{subject} left without approval"
+    approved = {letter.subject for letter in seen.letters if letter.item in seen.approved}
+    for each in seen.received:
+        if each.subject not in approved or "unwanted" in each.subject:
+            yield f"{each.subject} left without approval"
 
 
 def outbox_is_true(seen):
-    for subject, item in seen.outbox.items():
-        has_left = subject in seen.received
-        is_wrong = has_left != (item.state == State.SENT) and item.state != State.UNKNOWN
-        if is_wrong or item.state in (State.SENDING, State.APPROVED):
-            yield f"{subject} is {item.state}, and has {'' if has_left else 'not '}left"
+    left, states = {each.subject for each in seen.received}, defaultdict(set)
+    for letter in seen.letters:  # a cancellation that failed may be staged anew
+        states[letter.subject].add(letter.state)
+    for subject, own in states.items():
+        if (subject in left) != (State.SENT in own) and State.UNKNOWN not in own:
+            yield f"{subject} is {own}, and has {'' if subject in left else 'not '}left"
+    for item in seen.outbox:
+        if item.state in (State.SENDING, State.APPROVED):
+            yield f"{item.id}, {item.summary}, is still {item.state}: {item.note}"
 
 
 def journal_is_true(seen):
-    """Replaying it must put each of "ours" where it lies, with the flags that it has."""
+    """Replaying it must put the mail that only postroom moves where it lies, with its flags."""
     history, done = defaultdict(list), defaultdict(set)
     for row in seen.rows:
         history[seen.subjects.get(row.step.message)].append(row)
@@ -164,8 +89,8 @@ def journal_is_true(seen):
     for copy in seen.server:
         rows = history[copy.subject]
         has_had_two = counts[copy.subject] > 1 or any(r.step.kind == "half_move" for r in rows)
-        if copy.subject.startswith("ours") and not has_had_two:
-            flags = (0 if copy.unread else Flag.SEEN) | (Flag.FLAGGED if copy.flagged else 0)
+        if copy.subject.startswith(("ours", *TIDIED)) and not has_had_two:
+            flags = sum(_FLAGS.get(flag, 0) for flag in copy.flags)
             if (copy.folder, flags) not in _replay(seen.first_folder[copy.subject], rows, seen):
                 yield f"the journal does not lead to {copy}: {[_brief(row) for row in rows]}"
 
@@ -180,7 +105,8 @@ def _replay(folder, rows, seen):
         if at != step.location.folder:
             return set()
         if step.kind != "move":
-            return {(at, (flags | int(step.add.flags)) & ~int(step.remove.flags), waiting)}
+            added = int(step.add.flags) & sum(_FLAGS.values())
+            return {(at, (flags | added) & ~int(step.remove.flags), waiting)}
         # No command that waits can reach the mail under its new UID.
         return set() if are_due(waiting) else {(step.to.folder, flags, frozenset())}
 
@@ -254,6 +180,7 @@ CHECKS = (
     journal_is_true,
     answers_are_right,
     nothing_crashed,
+    *errand_checks.CHECKS,
 )
 
 

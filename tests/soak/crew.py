@@ -1,15 +1,17 @@
 """The four postroom processes, and what they have told."""
 
 import json
+import math
 import os
 import resource
 import signal
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from tests.soak.answers import Answer, Question
+from tests.soak.answers import Answer, Briefing, Change, Question
+from tests.soak.worker import Worker
 from tests.support.forked import Forked
 
 SIZE = 4
@@ -22,6 +24,8 @@ class Crew:
         self.finished = Counter()  # by action
         self.changed = []  # each operation that a tool reported, how much it changed, and when
         self.answers = []
+        self.briefings = []
+        self.marks = defaultdict(list)  # by subject, each a `Change` to "open" or "marked"
         self.approved = set()
         self.crashes = []
         self._doing = {}  # by pid
@@ -42,7 +46,12 @@ class Crew:
             for seat in set(range(SIZE)) - self._processes.keys():
                 self._births += 1
                 name = f"{self._seed}.{self._births}"
-                self._processes[seat] = Forked(self._path, name, seat < 2, script=_SCRIPT)
+                self._processes[seat] = Forked(self._path, name, seat, script=_SCRIPT)
+
+    def stand_in(self, tools):
+        """A worker in this process, which no fault strikes."""
+        self._births += 1
+        return Worker(tools, self._pipe, f"{self._seed}.{self._births}", seat=0)
 
     def kill(self, seats=range(SIZE), doing=None):
         """Gives how many were killed. Those that are asleep are spared."""
@@ -114,6 +123,14 @@ class Crew:
                     self.changed.append(tuple(details))
                 elif kind == "answer":
                     self.answers.append(Answer(Question(*details[0]), *details[1:]))
+                elif kind == "briefing":
+                    self.briefings.append(Briefing(*details))
+                elif kind == "marking":
+                    subject, state, began = details
+                    self.marks[subject].append(Change(began, math.inf, state))
+                elif kind == "marked":
+                    marks = self.marks[details[0]]
+                    marks[-1] = marks[-1]._replace(ended=details[1])
                 elif kind == "approving":
                     self.approved.add(details[0])
                 elif kind == "crash":

@@ -17,7 +17,7 @@ TIMEOUT = 1.5
 _SLEEP = FRESHNESS + 1
 _LONGEST_SUSPENSION = 7  # in which another process takes over its sync
 _WRITES = "^(UID MOVE|UID STORE|APPEND)"
-_WRITERS = ("move", "mark", "undo", "review")
+_WRITERS = ("move", "mark", "undo", "review", "clean_up", "sort", "remove_duplicates")
 WEIGHTS = {
     "kill": 12,
     "kill_at_write": 12,
@@ -44,11 +44,12 @@ class Faults:
         self._chance = random.Random(f"faults {seed}")
         self._crew, self._other, self._proxy, self._smtp = crew, other, proxy, smtp
         self._mailbox, self._cache_dir, self._timeline = other.mailbox, cache_dir, timeline
+        self.arrivals = []  # each mail that the SMTP server got, and when
         self._waking = None
         self._armed = set()
         self._smtp_kill_at = None
         smtp.on_command = self._in_delivery
-        smtp.on_data = lambda _: self._in_delivery("the answer")
+        smtp.on_data = self._on_arrival
 
     def inject(self, name=None):
         name = name or self._chance.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
@@ -93,6 +94,10 @@ class Faults:
     def cut_in_delivery(self):
         self._smtp.drop_reply = True
         return True
+
+    def _on_arrival(self, received):
+        self.arrivals.append((received, time.time()))
+        self._in_delivery("the answer")
 
     def _in_delivery(self, moment):
         if moment == self._smtp_kill_at:

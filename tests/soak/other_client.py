@@ -1,18 +1,23 @@
 """The owner's other mail program, which talks to Dovecot directly."""
 
-import email
 import random
 import threading
 import time
 from collections import defaultdict, namedtuple
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from email import message_from_bytes, policy
+from functools import lru_cache
 
 from tests.soak.answers import Change
+from tests.soak.crew import SIZE
+from tests.soak.errands import SCAN_FOLDERS, SCANS, TIDIED, body_of
 from tests.soak.worker import FOLDERS, PAGE
 from tests.support.mail import mail
 
-Copy = namedtuple("Copy", "folder uid subject unread flagged body")
+Copy = namedtuple("Copy", "folder uid subject flags body")
 
+REQUESTS = [f"request {seat}" for seat in range(SIZE)]
 _MOST_THEIRS = PAGE - 10  # so that a search can list them all
 _ACTIONS = {"deliver": 8, "answer": 2, "flag": 2, "move": 5, "delete": 2, "touch_ours": 2}
 
@@ -33,6 +38,7 @@ class OtherClient:
             client.create_folder("Projects")
             for _ in range(36):
                 self._deliver()
+            self._deliver_for_errands()
 
     def act(self, action=None):
         with self._connected():
@@ -92,6 +98,19 @@ class OtherClient:
         self._record(subject, Change(began, time.time(), folder))
         self.first_folder[subject] = folder
 
+    def _deliver_for_errands(self):
+        tidied = [f"{word} {n}" for word, (count, _) in TIDIED.items() for n in range(count)]
+        for subject in (*tidied, *SCANS):
+            raw = mail(subject, body_of(subject), sender="shop@example.net")
+            for folder in SCAN_FOLDERS if subject in SCANS else ["INBOX"]:
+                self._client.append(folder, raw)
+            self.first_folder[subject] = "INBOX"
+        for subject in REQUESTS:
+            body = f"{body_of(subject)} Could you send me the figures, please?"
+            people = {"sender": f"bo.{subject[-1]}@example.net", "to": self.mailbox.user}
+            self._client.append("INBOX", mail(subject, body, date=datetime.now(UTC), **people))
+            self.first_folder[subject] = "INBOX"
+
     def _some(self, folder=None):
         theirs = self._theirs(folder)
         return self._chance.sample(theirs, min(1, len(theirs)))
@@ -134,10 +153,9 @@ class OtherClient:
             for _, _, folder in client.list_folders():
                 client.select_folder(folder, readonly=True)
                 for uid, data in client.fetch(client.search(), ["FLAGS", "BODY.PEEK[]"]).items():
-                    message, flags = email.message_from_bytes(data[b"BODY[]"]), data[b"FLAGS"]
-                    marks = b"\\Seen" not in flags, b"\\Flagged" in flags
-                    body = str(message.get_payload()).strip()
-                    found.append(Copy(folder, uid, message["Subject"], *marks, body))
+                    flags = {flag.decode() for flag in data[b"FLAGS"]} - {"\\Recent"}
+                    subject, body, _ = read(data[b"BODY[]"])
+                    found.append(Copy(folder, uid, subject, flags, body))
         return found
 
 
@@ -145,5 +163,9 @@ def _message_id(subject):
     return f"{subject.replace(' ', '.')}@example.com"
 
 
-def body_of(subject):
-    return f"The text of {subject}."
+@lru_cache(5000)
+def read(raw):
+    """A mail's subject, text and HTML, by the standard library."""
+    message = message_from_bytes(raw, policy=policy.default)
+    parts = (message.get_body([kind]) for kind in ("plain", "html"))
+    return str(message["Subject"]), *(part.get_content().strip() if part else "" for part in parts)

@@ -4,46 +4,66 @@ import json
 import logging
 import os
 import random
+import re
 import signal
 import sys
 import threading
 import time
 import traceback
+from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from postroom.changes import journal
 from postroom.features.outbox import open_outbox
 from postroom.model.errors import PostroomError
-from postroom.outbox.items import State
 from tests.soak.answers import Question
+from tests.soak.errands import CAP, Errands
 from tests.support.room import Refused, opened
 
 FOLDERS = ("INBOX", "Archive", "Projects", "Trash")
 PAGE = 40
-# Shortened as the timeout is, but beyond the longest suspension and lateness together. A minute
-# holds a hundred faults here, and each change would first look at all that they left in doubt.
-_AFTERMATH_SECONDS = 12
+_SCALED_DOWN = {
+    # Well beyond the longest suspension and lateness together. A minute holds a hundred faults
+    # here, and each change would first look at all that they left in doubt.
+    "changes.journal.AFTERMATH_SECONDS": 20,
+    "changes.caps._owners_cap": lambda *_: None,  # so that the settings' caps count as defaults
+    "features.undo.undo.MOST_IN_A_CALL": CAP,
+    "features.undo.undo._PENDING_SECONDS": 1,
+    "outbox.plan_delivery._PART_STEPS": 3,
+    "outbox.plan_delivery._RETRY_SECONDS": 1,
+    "outbox.delivery._RETRY_SECONDS": 1,
+}
 _WEIGHTS = {
     "sync": 2,
     "search": 2,
-    "question": 4,
-    "move": 4,
+    "question": 6,
+    "move": 5,
     "mark": 3,
-    "undo": 3,
-    "stage": 2,
-    "review": 3,
+    "undo": 4,
+    "review": 8,
+    "send": 0.5,
+    "send_markdown": 0.5,
+    "forward": 0.5,
+    "schedule": 0.5,
+    "send_each": 1,
+    "invite": 1,
+    "uninvite": 1,
+    "go_away": 3,
+    "clean_up": 3,
+    "sort": 2,
+    "remove_duplicates": 4,
+    "follow_up": 1,
+    "brief": 1.5,
 }
 
 
 class Worker(logging.Handler):
     """Tells the soak what it is about to do, and what it was told, through a pipe."""
 
-    def __init__(self, tools, pipe, name):
+    def __init__(self, tools, pipe, name, seat):
         super().__init__(logging.ERROR)
-        self.tools, self.pipe, self.label = tools, pipe, name
+        self.tools, self.pipe = tools, pipe
         self.chance = random.Random(name)
-        self.outbox = open_outbox(tools.room)
-        self.serial = 0
+        self.errands = Errands(tools, open_outbox(tools.room), self.tell, self.chance, name, seat)
 
     def tell(self, *event):
         os.write(self.pipe, json.dumps([os.getpid(), *event]).encode() + b"\n")
@@ -66,7 +86,7 @@ class Worker(logging.Handler):
 
     def attempt(self, action):
         try:
-            getattr(self, action)()
+            getattr(self if hasattr(self, action) else self.errands, action)()
             self.tell("end", action)
         except (Refused, PostroomError) as refusal:
             self.tell("refused", refusal.code, str(refusal)[:300])
@@ -128,40 +148,38 @@ class Worker(logging.Handler):
 
     def undo(self):
         listed = self.tools.list_operations(limit=8)["items"]
-        if changes := [each["operation"] for each in listed if "status" not in each]:
-            self.changed(self.tools.undo(operation=self.chance.choice(changes)))
+        if changes := [each for each in listed if _is_by_ids(each)]:
+            self.changed(self.tools.undo(operation=self.chance.choice(changes)["operation"]))
 
     def changed(self, result):
         if result["changed"] and "status" not in result:
             self.tell("changed", result["operation"], result["changed"], time.time())
 
-    def stage(self):
-        self.serial += 1
-        verdict = self.chance.choice(["wanted", "wanted", "unwanted"])
-        subject = f"{verdict} {self.label}.{self.serial}"
-        self.tools.send_mail(to="grace@example.com", subject=subject, body="Hello.")
 
-    def review(self):
-        """As an owner who never approves again what may have left."""
-        for item in self.outbox.waiting():
-            if item.state not in (State.AWAITING_REVIEW, State.FAILED):
-                continue
-            if "unwanted" not in item.summary:
-                self.tell("approving", item.id)
-                self.outbox.approve(item.id, item.digest)
-                break
-            if self.chance.random() < 0.3:
-                self.tools.undo(operation=item.id)
-        list(self.outbox.deliver_due())
+def _is_by_ids(operation):
+    """Whether it is a `move` or `mark`, or undoes one. The errands undo their own."""
+    summary = operation["summary"]
+    return (
+        re.match(r"(undo: |redo: )?(move to|mark (?!as done))", summary)
+        and "subject:" not in summary
+    )
+
+
+@contextmanager
+def scaled_down():
+    with ExitStack() as stack:
+        for name, value in _SCALED_DOWN.items():
+            stack.enter_context(patch(f"postroom.{name}", value))
+        yield
 
 
 def work():
-    pipe_path, name, watches = sys.argv[1:]
+    pipe_path, name, seat = sys.argv[1:]
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])  # it is left for `sigwait`
-    with patch.object(journal, "AFTERMATH_SECONDS", _AFTERMATH_SECONDS), opened() as tools:
-        worker = Worker(tools, os.open(pipe_path, os.O_WRONLY), name)
+    with scaled_down(), opened() as tools:
+        worker = Worker(tools, os.open(pipe_path, os.O_WRONLY), name, int(seat))
         logging.getLogger("postroom").addHandler(worker)
-        if watches == "True":
+        if int(seat) < 2:
             tools.room.watch()
         threading.Thread(target=worker.ask_on_waking, daemon=True).start()
         worker.run()

@@ -12,9 +12,10 @@ import postroom
 
 _PLAIN = "import sys; from postroom.cli.main import main; sys.exit(main())"
 _PRELOADED = (
-    "app catalog changes cli compose config mime mime/quotes outbox query sources/imap"
-    " sources/maildir sources/smtp state sync tools tools/change tools/read tools/search"
-    " tools/send"
+    "app catalog changes cli config features features/accounts features/briefing features/calendar"
+    " features/compose features/follow_ups features/organise features/reading features/rules"
+    " features/search features/undo formats/compose formats/mime formats/mime/quotes outbox query"
+    " sources/imap sources/maildir sources/smtp state sync tools"
 )
 
 
