@@ -1,3 +1,4 @@
+import ast
 import io
 import re
 import subprocess
@@ -28,6 +29,13 @@ def test_the_documented_example(maildir, private_home, capsys):
     exec(example, {})
 
     assert capsys.readouterr().out.splitlines() == ["Lease", "1 put back", "invalid_argument"]
+
+
+def test_a_result_holds_only_plain_values(maildir):
+    with postroom.Session(write_config(maildir.config)) as session:
+        result = session.call("list_accounts")
+    assert result["items"][0]["folders"][0]["role"] == "inbox"
+    assert ast.literal_eval(repr(result)) == result
 
 
 def test_importing_the_package_loads_nothing():

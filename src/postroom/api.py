@@ -69,6 +69,7 @@ class Session:
                 result = run_tool(call, tool, given)
             finally:
                 call.cancelled.set()
+        result = json.loads(json.dumps(result))  # plain values, and none of our enumerations
         if call.images:
             result["images"] = [{"type": kind, "data": data} for kind, data in call.images]
         return result

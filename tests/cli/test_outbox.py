@@ -274,6 +274,17 @@ def test_an_acceptance_is_not_sent_once_the_meeting_is_off(tools, maildir, smtp)
         assert "the organizer has cancelled the event" in screen.read()
 
 
+def test_a_change_that_mails_nobody_is_done_and_not_sent(maildir, tmp_path):
+    (tmp_path / "home.ics").write_text("BEGIN:VCALENDAR\nVERSION:2.0\nEND:VCALENDAR\n")
+    with opened(f"{maildir.config}[calendars.home]\npath = '{tmp_path / 'home.ics'}'\n") as tools:
+        tools.manage_event(action="create", title="Proofs", start="2027-01-05", review=True)
+
+    with terminal() as screen:
+        screen.read()
+        assert "Done.\n" in screen.answer("send")
+    assert "SUMMARY:Proofs" in (tmp_path / "home.ics").read_text()
+
+
 def test_of_several_mails_some_are_dropped_one_is_edited_and_the_rest_sent(tools, smtp):
     each = [{"to": f"guest{n}@example.com", "body": f"Seat {n}."} for n in range(1, 5)]
     stage(tools, each=each)

@@ -40,7 +40,7 @@ _OUTCOMES = {
     State.CANCELLED: "Discarded.",
     State.EXPIRED: "It expired without being sent.",
 }
-_PLAN_OUTCOMES = {
+_CHANGE_OUTCOMES = {
     State.AWAITING_REVIEW: "Not done: it still awaits review.",
     State.APPROVED: "Approved, but not done yet.",
     State.SENDING: "It is under way.",
@@ -286,8 +286,8 @@ def _show_outcome(item: OutboxItem, *, was_approved: bool) -> None:
         say("Cancelled. It will not be sent.", "bold")
     elif item.state == State.CANCELLED and show_progress(item):
         say("Stopped.", "bold")
-    elif item.is_plan:
-        say((_OUTCOMES | _PLAN_OUTCOMES)[item.state], "bold")
+    elif item.is_plan or (item.is_change and len(item.payloads) == 1):
+        say((_OUTCOMES | _CHANGE_OUTCOMES)[item.state], "bold")
     else:
         say(_OUTCOMES[item.state], "bold")
     for detail in item.problems("{recipient} was refused: {reply}"):
