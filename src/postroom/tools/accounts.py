@@ -20,7 +20,8 @@ def list_accounts(
     An item has `name`, `kind`, `email`, `identities`, `aliases`, `can` and `folders` (`name`,
     `role`, `total`, `unread`, and `problem` if it cannot be synced). An account that cannot be
     opened or reached has `problem` or `error`. `check` adds an IMAP server's capabilities,
-    quota, namespaces and ID, and marks the folders that are `unsubscribed`.
+    quota, namespaces and ID, and marks the folders that are `unsubscribed`. An account whose
+    folders were cut has `next_offset`: pass it as `offset`, with that `account`.
 
     `can` holds those of `read`, `flag`, `move`, `delete`, `purge` and `send` that the account
     allows, and `send` is `review` or `direct`.

@@ -145,15 +145,16 @@ def send_mail(
 ) -> "Staged | MailPreview | EachPreview":
     """Send, reply or forward. May await the owner's review: check `status` and `next`.
 
-    Gives `operation` and `status`: `awaiting_review`, `approved` (it goes at `send_at`), `sent`,
-    `failed`, `unknown` (it may have gone), `cancelled` or `expired`. `refused` lists recipients
-    that the server did not take, `warnings` what the owner should know, and `note` anything
-    amiss. Over MCP, the review opens in the owner's browser, and the call waits up to 45 seconds
-    for their decision. `undo` cancels what has not left. The same call gives the same item, marked
-    `repeated`, while that waits and for ten minutes after it was sent.
+    Gives `operation` and `status`: `awaiting_review`, `approved` (it goes at `send_at`), `sending`,
+    `sent`, `failed`, `unknown` (it may have gone), `cancelled` or `expired`. `refused` lists
+    recipients that the server did not take, `warnings` what the owner should know, and `note`
+    anything amiss. Over MCP, the review opens in the owner's browser, and the call waits up to 45
+    seconds for their decision. `undo` cancels what has not left. The same call gives the same item,
+    marked `repeated`, while that waits and for ten minutes after it was sent.
 
     The other arguments are those of save_draft. Once sent, the mail is filed in Sent, the
-    original is marked answered or forwarded, and the draft goes to Trash.
+    original is marked answered or forwarded, and the draft goes to Trash. `dry_run` stages nothing,
+    and gives the mail as it would be, with its `warnings` and `needs_review`.
 
     `each` stages up to 50 personal mails under one review, `operation` and `status`, as in
     `subject="Party", each=[{"to": "bo@example.org", "body": "Dear Bo, …"}, …]`. An object takes

@@ -40,7 +40,8 @@ def list_rules(call: Call, account: str | None = None, offset: int = 0) -> "Rule
     query says exactly the same. `problem` tells why postroom cannot run it. `other_actions` are
     kept but never run by postroom. `runs_on` shows when it runs, unless that is on new mail and
     manual runs. Of a rule that files into a hidden folder, only `hidden` is told. An
-    out-of-office reply has its text and dates.
+    out-of-office reply has its text and dates. If the list is cut, `incomplete` gives the `offset`
+    that continues it.
     """
     from postroom.features.rules.lists import show_rules
 
@@ -77,7 +78,8 @@ def manage_rule(
 
     create and update give `operation`, the rule's name as `id`, its condition as stored, and as
     `matches` the mail outside Sent, Drafts, Trash and Junk that it would have matched. update
-    keeps whatever it is not given. A new rule goes last.
+    keeps whatever it is not given. A new rule goes last. `dry_run` gives the same preview, also of
+    a run, and changes nothing.
 
     In Thunderbird and Sieve, an address matches whole, and other text matches anywhere, even
     inside a word. Each word needs a field, such as `subject:`. A term that the store cannot

@@ -284,7 +284,7 @@ class Search:
                 continue
             role = role_named(term.folder)
             if role in _INSTEAD:
-                gap = f"in:{role} is a folder that this mail lacks: try {_INSTEAD[role]}"
+                gap = f"no account has a folder for in:{role}: try {_INSTEAD[role]}"
                 self.session.gaps.append(gap)
             elif not role:
                 names = [name for view in views.values() for name in view.scope.stored]
