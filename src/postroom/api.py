@@ -66,10 +66,10 @@ class Session:
         with _one_error_type():
             call = Call(self._open_room())
             try:
-                result = run_tool(call, tool, given)
+                answer = run_tool(call, tool, given)
             finally:
                 call.cancelled.set()
-        result = json.loads(json.dumps(result))  # plain values, and none of our enumerations
+        result: dict[str, Any] = json.loads(json.dumps(answer))  # without our enumerations
         if call.images:
             result["images"] = [{"type": kind, "data": data} for kind, data in call.images]
         return result
