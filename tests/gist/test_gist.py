@@ -407,7 +407,7 @@ def test_cues_compile_and_have_no_open_repeat(code):
     """With sentences of bounded length, that bounds the work on any text."""
     cues = language(code)
     assert cues.data.keys() - set(Cue) <= {
-        *("common", "abbreviations", "short_names", "ordinals", "spaced", "variants"),
+        *("common", "abbreviations", "ordinals", "spaced", "variants"),
         *("words", "dates", "sure"),
     }
     for cue in Cue:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from postroom.features.briefing.briefing import make_briefing
+from postroom.features.briefing.briefing import briefing_and_cuts
 from postroom.features.call import Call
 from tests.support.room import opened
 from tests.support.stores import MaildirStore
@@ -22,7 +22,7 @@ def test_asks_is_left_out_where_reading_is_off(maildir, tmp_path_factory, policy
     section = f"[accounts.private]\npath = '{private.path}'\nemail = '{ADA}'\n{policy}\n"
     with opened(maildir.config + section) as tools:
         result = tools.get_briefing()
-        page = make_briefing(Call(tools.room), "yesterday", None, None, for_page=True)
+        page, _ = briefing_and_cuts(Call(tools.room), "yesterday", None, None, for_page=True)
 
     asked = {item["subject"]: item.get("asks") for item in result["needs_reply"]}
     assert asked == {"lease": ASKING, "bill": None, "Re: both": None}

@@ -335,3 +335,11 @@ def test_an_offer_with_a_deadline_is_a_request(maildir, tools):
     asks = "Let me know if you need a parking space by Friday."
     maildir.deliver("INBOX", mail("Parking", asks, date=ago(3)))
     assert listed(tools.get_briefing(), "needs_reply") == {"Parking": asks}
+
+
+def test_a_nickname_that_searches_know_names_the_addressee(maildir, tools):
+    both = {"to": f"{ADA}, =?utf-8?q?Jos=C3=A9?= Lind <jl@example.org>"}
+    talk(maildir, "his", (GRACE, "Pepe, could you book the hall?", both))
+    talk(maildir, "anyone's", (GRACE, "Could you book the band?", both))
+
+    assert listed(tools.get_briefing(), "needs_reply").keys() == {"anyone's"}

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from postroom.app.room import Postroom
-from postroom.features.briefing.briefing import make_briefing
+from postroom.features.briefing.briefing import briefing_and_cuts
 from postroom.features.call import Call
 from postroom.features.follow_ups.marking import has_new_mail, last_arrivals
 from postroom.features.results import local_today
@@ -41,8 +40,6 @@ _MARKED = {
     "remind": "You will be reminded if nobody answers by {}",
     "unmark": "Unmarked",
 }
-_CUT = re.compile(r"Cut to fit; call again for (.*?)\.(?: |$)")
-_MORE = re.compile(r"(\d+) with more='((\w+):\d+)'")
 
 
 class _Forms(NamedTuple):
@@ -59,21 +56,20 @@ class _Forms(NamedTuple):
 
 def briefing_page(room: Postroom, site: Site, more: str, notice: Node) -> Response:
     call = Call(room)
-    result: _Item = make_briefing(call, "yesterday", None, more or None, for_page=True)
+    result: _Item
+    result, cuts = briefing_and_cuts(call, "yesterday", None, more or None, for_page=True)
     forms = None
     if tool_named("follow_up").is_offered(room):
         forms = _Forms(site, json.dumps(last_arrivals(call)), more)
-    cut = _CUT.match(result["incomplete"])
-    rest = {name: (n, value) for n, value, name in _MORE.findall(cut[1] if cut else "")}
-    lacking = result["incomplete"][cut.end() if cut else 0 :]
+    lacking = result["incomplete"]
 
     def section(name: str, title: str, row: Callable[[_Item], Node]) -> Node:
         if not result[name]:
             return None
         link = None
-        if name in rest:
-            url = f"{site.url('briefing')}?more={rest[name][1]}"
-            link = h("p.more", h("a", f"{int(rest[name][0]):,} more", href=url))
+        if cut := cuts.get(name):
+            url = f"{site.url('briefing')}?more={cut.more}"
+            link = h("p.more", h("a", f"{cut.left:,} more", href=url))
         rows = h("ol.rows", [h("li", row(item)) for item in result[name]])
         return h("section", h("h2", title, id=name), rows, link, aria_labelledby=name)
 

@@ -1,6 +1,5 @@
 """The briefing and the results of follow_up, laid out for people."""
 
-import re
 from collections.abc import Callable
 from datetime import date
 
@@ -9,12 +8,12 @@ from postroom.cli.tables import TerminalCell, print_table
 from postroom.cli.terminal import say
 from postroom.cli.views.agenda import day_of, hours_of
 from postroom.cli.views.hits import name_of
+from postroom.features.briefing.older import older_note
 from postroom.features.results import Json, local_today
 from postroom.model.wording import counted, to_minute
 from postroom.system.installation import own_command
 
 _CLEAR_DAYS = 21  # for so long, a weekday and a number name a day
-_OLDER_NOTE = re.compile(r"\d+ older requests? (is|are) still open: more='older'\. ?")
 _COUNTED = {"older": "older open thread", "snoozed": "snoozed thread", "reminders": "reminder"}
 _MAIN_COLUMNS = {"events": 2, "tasks": 2, "birthdays": 1, "outbox": 2}
 _MARKABLE = ("needs_reply", "waiting_on", "promised", "older")
@@ -36,7 +35,8 @@ def show_briefing(result: Json, asked: Invocation) -> None:
         notes = [_notes(item) for item in result[name]]
         print_table(rows, notes, main=_MAIN_COLUMNS.get(name, 3))
     if "incomplete" in result:  # a hint says that
-        result["incomplete"] = _OLDER_NOTE.sub("", result["incomplete"]).strip()
+        counting = older_note(result.get("older_total", 0), None, is_listed=False)
+        result["incomplete"] = result["incomplete"].replace(counting.strip(), "").strip()
     if not names:
         say("Nothing needs you, and nothing is new.", "dim")
     if hints := _hints(result):

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from postroom.features.briefing.conversations import Mail
 from postroom.features.briefing.evidence import Evidence
-from postroom.formats.gist.cues import fold, full_names
+from postroom.formats.gist.cues import fold
 from postroom.formats.gist.gist import GROUP, Request
 from postroom.model.message import Address
+from postroom.query.given_names import name_forms
 
 _WORD = re.compile(r"[^\W\d_]{2,}|[\u4e00-\u9fff]")
 _LEAST_SHORT_FORM = 3  # letters, as in "Ben" for "Benjamin"
@@ -56,7 +57,7 @@ class Addressees:
         direct = {each.address.lower() for each in to}
         found: set[str] = set()
         for word in words:
-            forms = full_names().get(word, [word])
+            forms = [word, *map(fold, name_forms(word))]
             exact = {address for address, own in names.items() if not own.isdisjoint(forms)}
             alike = exact or {a for a, own in names.items() if any(_is_like(word, n) for n in own)}
             found |= alike & direct or alike

@@ -136,10 +136,27 @@ class _Sections(NamedTuple):
     older: _Section[MailItem]
 
 
-def make_briefing(
+class Cut(NamedTuple):
+    """The rest of a list that did not fit."""
+
+    left: int
+    more: str  # the argument that lists it
+
+
+def make_briefing(call: Call, since: str, account: str | None, more: str | None) -> Briefing:
+    briefing, cuts = briefing_and_cuts(call, since, account, more)
+    if rest := ", ".join(f"{cut.left} with more='{cut.more}'" for cut in cuts.values()):
+        briefing["incomplete"] = f"{_CUT} {rest}. {briefing['incomplete']}".strip()
+    return briefing
+
+
+def briefing_and_cuts(
     call: Call, since: str, account: str | None, more: str | None, *, for_page: bool = False
-) -> Briefing:
-    """`for_page` gives the owner longer lists, and those that are otherwise only counted."""
+) -> tuple[Briefing, dict[str, Cut]]:
+    """Return a briefing whose `incomplete` is silent on the cuts, and those by their list's name.
+
+    `for_page` gives the owner longer lists, and those that are otherwise only counted.
+    """
     start = date_term("since", since.strip(), datetime.now().astimezone()).start or 0
     only, offset = _read_more(more) if more else ("", 0)
     lists_older = only == "older"
@@ -164,13 +181,12 @@ def make_briefing(
     _fill(wanted, budget)
     if not (only or for_page) and any(wanted[name].left for name in _TURNS):
         _fill_tersely(wanted, budget)
-    cuts = [
-        f"{each.left} with more='{name}:{offset + len(each.shown)}'"
+    cuts = {
+        name: Cut(each.left, f"{name}:{offset + len(each.shown)}")
         for name, each in wanted.items()
         if each.left
-    ]
-    cut = f"{_CUT} {', '.join(cuts)}. " if cuts else ""
-    return {
+    }
+    briefing: Briefing = {
         "needs_reply": _present(sections.needs_reply),
         "waiting_on": _present(sections.waiting_on),
         "promised": _present(sections.promised),
@@ -188,9 +204,10 @@ def make_briefing(
         "older": _present(sections.older),
         "older_total": older or None,
         "since": local_time(start),
-        "incomplete": (cut + lacking).strip(),
+        "incomplete": lacking.strip(),
         "notice": UNTRUSTED,
     }
+    return briefing, cuts
 
 
 def _read_more(more: str) -> tuple[str, int]:

@@ -136,13 +136,6 @@ def language(code: str) -> Language:
 
 
 @cache
-def full_names() -> dict[str, list[str]]:
-    """For each form of a first name that has short forms, all of its forms."""
-    groups = (line.split() for line in language("en").data["short_names"].splitlines())
-    return {short: names for names in groups for short in names}
-
-
-@cache
 def codes() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
 
