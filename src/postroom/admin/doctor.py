@@ -36,7 +36,7 @@ from postroom.state.database import open_state
 from postroom.sync import coverage
 from postroom.sync.folder_layout import FolderLayout
 from postroom.system.database import Database
-from postroom.system.installation import own_command
+from postroom.system.installation import COPY_FOLDER, own_command
 
 _VERIFYING_SECONDS = 10.0
 _NEEDED_ROLES = (Role.SENT, Role.DRAFTS, Role.TRASH, Role.JUNK, Role.ARCHIVE)
@@ -54,8 +54,12 @@ _GAP_FIXES = {
     "Apple Mail has not downloaded": (
         "Open that mail in Mail, or set Download Attachments to All in its settings."
     ),
-    "not read, since|read only in part, since": (
-        "Mend, convert or replace that file, or move it out of the account's folder."
+    **dict.fromkeys(
+        ("not read, since", "read only in part, since"),
+        "Mend, convert or replace that file, or move it out of the account's folder.",
+    ),
+    **dict.fromkeys(
+        (NOT_OFFLINE, NEVER_OPENED), "Do that in Thunderbird, and let it fetch the mail."
     ),
 }
 _SECRET_NAME = re.compile("oauth|token|secret|password|pairing")
@@ -95,7 +99,7 @@ def _exposed(path: Path, complaint: str) -> Finding:
 
 def _secret_files(state_dir: Path) -> Iterator[Path]:
     # A copy of postroom itself may lie there, with libraries that have such names.
-    tops = [top for top in state_dir.glob("*") if top.stem != "program"]
+    tops = [top for top in state_dir.glob("*") if top.stem != COPY_FOLDER]
     for path in sorted(each for top in tops for each in (top, *top.rglob("*"))):
         is_named = _SECRET_NAME.search(str(path.relative_to(state_dir)))
         if is_named and path.is_file() and path.suffix != ".lock":
@@ -168,11 +172,7 @@ def _sound(database: Database) -> Iterator[Finding]:
 
 
 def _gap_fix(gap: str) -> str:
-    for words, fix in _GAP_FIXES.items():
-        if re.search(words, gap):
-            return fix
-    is_thunderbirds = f"{gap}.".endswith((NOT_OFFLINE, NEVER_OPENED))
-    return "Do that in Thunderbird, and let it fetch the mail." if is_thunderbirds else ""
+    return next((fix for words, fix in _GAP_FIXES.items() if words in f"{gap}."), "")
 
 
 def _coverage(account: Account, catalog: Catalog) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from postroom.model.patterns import lazy_compile
 from postroom.system.processes import command_line
 
 PACKAGES = Path(__file__).parents[2]
+COPY_FOLDER = "program"  # in the state folder
 # It lies in an environment that `postroom install` has copied out of a cache.
 COPY_MARK = "postroom-copy"
 LAUNCHER = "Scripts/postroom.cmd" if sys.platform == "win32" else "bin/postroom"
