@@ -44,10 +44,17 @@ def declared_tools() -> dict[str, str]:
 
 def config_schema() -> Schema:
     """A JSON Schema of each key's type. Rules that involve several keys are not in it."""
+    schema = CONFIG.schema()
+    account = schema["properties"]["accounts"]["additionalProperties"]
+    # A preset supplies the hosts.
+    hosts = {
+        name: {"required": account["properties"][name].pop("required")} for name in ("imap", "smtp")
+    }
+    account |= {"if": {"required": ["provider"]}, "else": {"properties": hosts}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "postroom configuration",
-        **CONFIG.schema(),
+        **schema,
     }
 
 

@@ -173,3 +173,8 @@ def test_having_no_file_is_the_same_as_having_one_without_keys(tmp_path):
     path = tmp_path / "config.toml"
 
     assert load_settings(b"", path) == load_settings(b"# nothing yet", path)
+
+
+def test_the_schema_lets_only_a_preset_supply_the_host():
+    assert fits_schema('[accounts.a]\nprovider = "proton"\nimap.ca_file = "x"')
+    assert not fits_schema('[accounts.a]\nemail = "a@example.org"\nimap.ca_file = "x"')
