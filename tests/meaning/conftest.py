@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 
 from postroom.meaning import worker
+from tests.support.environment import EXTRAS
 
-_VENV = Path(__file__).parents[2] / ".venv-ocr"
+_MODELS = Path(__file__).parents[2] / ".venv-ocr/models/meaning"
 
 
 @pytest.fixture
 def extra(monkeypatch):
     """Installs the extra, for this process and for commands."""
-    found = list(_VENV.glob("lib/*/site-packages/sentencepiece"))
+    found = list(EXTRAS.glob("lib/*/site-packages/sentencepiece"))
     assert found, "scripts/test installs the extra"
     monkeypatch.setattr(sys, "path", [*sys.path, str(found[0].parent)])
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
@@ -26,10 +27,9 @@ def extra(monkeypatch):
 @pytest.fixture
 def models(extra, monkeypatch):
     """The real models, which all tests share. Never change them."""
-    folder = _VENV / "models" / "meaning"
-    assert folder.is_dir(), "scripts/test fetches the models"
-    monkeypatch.setenv("POSTROOM_MODELS", str(folder.parent))
-    return folder
+    assert _MODELS.is_dir(), "scripts/test fetches the models"
+    monkeypatch.setenv("POSTROOM_MODELS", str(_MODELS.parent))
+    return _MODELS
 
 
 @pytest.fixture

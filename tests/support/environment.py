@@ -13,6 +13,8 @@ needs_samples = pytest.mark.skipif(not SAMPLES.parent.is_dir(), reason="../share
 
 # Read now, because each test starts with the POSTROOM_ variables cleared.
 TEST_ALL = bool(os.environ.get("POSTROOM_TEST_ALL"))
+# The environment with the `ocr` and `meaning` extras.
+EXTRAS = Path(os.environ.get("POSTROOM_TEST_EXTRAS") or Path(__file__).parents[2] / ".venv-ocr")
 
 
 def program(name):

@@ -3,7 +3,6 @@
 import io
 import random
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +19,7 @@ from postroom.model.errors import LimitExceeded, Unsupported
 from postroom.sync import account_sync, ocr_sync
 from postroom.tools.reading import read_attachment
 from tests.support.documents import picture, zipped
+from tests.support.environment import EXTRAS
 from tests.support.mail import mail
 from tests.support.room import eventually, opened, postroom
 from tests.support.stores import ImapStore
@@ -71,7 +71,7 @@ def timeout(monkeypatch):
 @pytest.fixture
 def real_engine(monkeypatch):
     """Calling it installs the extra."""
-    found = list(Path(__file__).parents[2].glob(".venv-ocr/lib/*/site-packages/rapidocr"))
+    found = list(EXTRAS.glob("lib/*/site-packages/rapidocr"))
     assert found, "scripts/test installs the OCR engine"
     # At its low priority it would hardly run beside other tests.
     monkeypatch.setattr(ocr_sync, "Recogniser", lambda seconds, **_: Recogniser(seconds))
