@@ -3,6 +3,7 @@
 pin.py surface           adds new documented names to tests/compatibility/surface.txt
 pin.py drop NAME STEP    accepts a break of NAME, which is the start of lines in surface.txt
 pin.py release           saves files that this version writes, in tests/compatibility/releases
+pin.py release --again   replaces them, which is only right until this version is released
 
 A program that follows the user docs must keep working. A break needs a gain for users and an
 upgrade step in CHANGELOG.md, so write that step first, and give its first words as STEP.
@@ -13,13 +14,15 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from socket import gethostname
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from postroom.version import __version__
-from tests.compatibility import surface
+from tests.compatibility import other_programs, surface
 from tests.compatibility.home import RELEASES, empty_home, restored
 from tests.compatibility.living import live_in
+from tests.compatibility.saving import content_of
 
 CHANGELOG = Path(__file__).resolve().parents[1] / "CHANGELOG.md"
 
@@ -60,18 +63,23 @@ def drop(scratch: Path, name: str, step: str) -> None:
     print(*accepted, sep="\n")
 
 
-def pin_release(scratch: Path) -> None:
-    release = RELEASES / __version__
-    if release.exists():
-        sys.exit(f"{release} exists. Remove it only if {__version__} was never released.")
+def pin_release(scratch: Path, again: bool) -> None:
+    release, saved = RELEASES / __version__, scratch / "saved" / __version__
+    if release.exists() and not again:
+        sys.exit(f"{release} exists. If {__version__} was never released, add --again.")
     (scratch / "home").mkdir()
     with empty_home(scratch / "home") as home:
         live_in(home)
-        home.save(scratch / "saved")
-    for file in (scratch / "saved").rglob("*"):
-        if file.is_file() and scratch.name.encode() in file.read_bytes():
-            sys.exit(f"{file.name} names a path of this machine.")
-    shutil.copytree(scratch / "saved", release)
+        home.save(saved)
+    other_programs.save_all(scratch, saved)
+    # A scratch folder, this clone, or the host's name as a Maildir or a Message-ID holds it.
+    paths = "|".join(re.escape(f"{each}/") for each in (scratch.parent, CHANGELOG.parent))
+    private = re.compile(rf"{paths}|[.@]{re.escape(gethostname())}\b".encode())
+    for file in saved.rglob("*"):
+        if file.is_file() and (found := private.search(content_of(file))):
+            sys.exit(f"{file.relative_to(saved)} names this machine: {found[0].decode()}")
+    shutil.rmtree(release, ignore_errors=True)
+    shutil.copytree(saved, release)
 
 
 if __name__ == "__main__":
@@ -81,7 +89,7 @@ if __name__ == "__main__":
                 pin_surface(Path(folder))
             case ["drop", name, step]:
                 drop(Path(folder), name, step)
-            case ["release"]:
-                pin_release(Path(folder))
+            case ["release"] | ["release", "--again"]:
+                pin_release(Path(folder).resolve(), "--again" in sys.argv)
             case _:
                 sys.exit(__doc__)

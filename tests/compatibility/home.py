@@ -7,25 +7,27 @@ wrote it: the state file holds STAND_IN for POSTROOM_HOME, and ports come from v
 import json
 import os
 import shutil
-import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
 from postroom.features.outbox import open_outbox
 from postroom.sources import paths
+from tests.compatibility import saving
 from tests.support.dovecot import Dovecot
 from tests.support.room import opened
 from tests.support.smtp import SmtpServer
 from tests.support.stores import ImapStore
 
 RELEASES = Path(__file__).with_name("releases")
+# The releases that also saved what 1.1.0 was the first to store.
+SINCE_1_1 = sorted(path for path in RELEASES.glob("*") if path.name != "1.0.0")
 STAND_IN = "/home/ada/postroom"
 PROFILE = Path("/home/ada/.thunderbird/default")
 _KEPT = (
     *("config.toml", "calendar.ics", "state/http-token", "state/passwords/*"),
-    *("state/oauth/" + "?" * 24, "state/thunderbird/pairing-*"),
+    *("state/oauth/" + "?" * 24, "state/thunderbird/pairing-*", "state/mail-paths.json"),
 )
 _DATABASES = ("state/state.sqlite", "cache/**/downloads.sqlite")
 
@@ -35,76 +37,33 @@ class Home:
         self.root, self.imap, self.smtp = root, imap, smtp
         self.notes = {}  # operations' ids by what they did, and whatever else a test must know
 
-    def approve(self, tools, operation):
-        outbox = open_outbox(tools.room)
-        return outbox.approve(operation, outbox.get(operation).digest).state
-
     def save(self, release):
+        _relocate(self.root, str(self.root), STAND_IN)
         for pattern in (*_KEPT, *_DATABASES):
             for file in self.root.glob(pattern):
                 copy = release / "home" / file.relative_to(self.root)
-                copy.parent.mkdir(parents=True, exist_ok=True)
                 if pattern in _DATABASES:
-                    with closing(sqlite3.connect(file)) as db:
-                        db.execute("VACUUM INTO ?", (str(copy),))
-                    _relocate(copy, str(self.root), STAND_IN)
+                    saving.save_database(file, copy)
                 else:
+                    copy.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(file, copy)
-        # As JSON, since git keeps no empty folder and Windows no colon in a name.
-        maildir = {
-            path.relative_to(self.root).as_posix(): path.read_text() if path.is_file() else None
-            for path in sorted((self.root / "Maildir").rglob("*"))
+        saved = {
+            "time": int(time.time()),
+            "notes": self.notes,
+            "maildir": saving.read_tree(self.root, "Maildir"),
+            "imap": saving.read_imap(self.imap.mailbox),
         }
-        saved = {"time": int(time.time()), "notes": self.notes}
-        saved |= {"maildir": maildir, "imap": self._imap_folders()}
-        (release / "mail.json").write_text(json.dumps(saved, indent=1) + "\n")
+        saving.save_json(saved, release / "mail.json")
 
     def restore(self, release):
         """Returns when it was saved."""
-        shutil.copytree(release / "home", self.root, dirs_exist_ok=True)
-        _relocate(self.root / "state/state.sqlite", STAND_IN, str(self.root))
+        saving.restore_files(release / "home", self.root)
+        _relocate(self.root, STAND_IN, str(self.root))
         saved = json.loads((release / "mail.json").read_bytes())
         self.notes = saved["notes"]
-        for name, text in saved["maildir"].items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).mkdir() if text is None else (self.root / name).write_text(text)
-        for name, folder in saved["imap"].items():
-            self._restore_imap_folder(name, **folder)
-        user = self.imap.mailbox.maildir.parent
-        for path in (user, *user.rglob("*")):
-            self.imap.mailbox.server.own(path)
-        with self.imap.mailbox.client() as client:
-            for name, folder in saved["imap"].items():
-                client.select_folder(name)
-                for uid, flags, _ in folder["copies"]:
-                    client.set_flags([uid], flags)
+        saving.write_tree(self.root, saved["maildir"])
+        saving.write_imap(self.imap.mailbox, saved["imap"])
         return saved["time"]
-
-    def _imap_folders(self):
-        folders = {}
-        with self.imap.mailbox.client() as client:
-            for _, _, name in client.list_folders():
-                status = client.select_folder(name, readonly=True)
-                fetched = client.fetch(client.search(), ["FLAGS", "BODY.PEEK[]"])
-                copies = [
-                    (uid, [f.decode() for f in item[b"FLAGS"] if f != b"\\Recent"], raw.decode())
-                    for uid, item in fetched.items()
-                    for raw in [item[b"BODY[]"]]
-                ]
-                numbers = {"validity": status[b"UIDVALIDITY"], "next_uid": status[b"UIDNEXT"]}
-                folders[name] = numbers | {"copies": copies}
-        return folders
-
-    def _restore_imap_folder(self, name, validity, next_uid, copies):
-        """On disk, since no command sets a UID."""
-        folder = self.imap.mailbox.maildir / ("" if name == "INBOX" else f".{name}")
-        for part in ("cur", "new", "tmp"):
-            (folder / part).mkdir(parents=True)
-        lines = [f"3 V{validity} N{next_uid}"]
-        for uid, _, raw in copies:
-            (folder / "cur" / f"{uid}.saved:2,").write_bytes(raw.encode())
-            lines.append(f"{uid} :{uid}.saved")
-        (folder / "dovecot-uidlist").write_text("\n".join(lines) + "\n")
 
 
 @contextmanager
@@ -135,22 +94,19 @@ def restored(release, root):
             yield home, tools
 
 
+def approve(tools, operation):
+    outbox = open_outbox(tools.room)
+    return outbox.approve(operation, outbox.get(operation).digest).state
+
+
 def clock_moved(seconds):
     now = time.time
     return mock.patch("time.time", lambda: now() + seconds)
 
 
-def _relocate(database, old, new):
+def _relocate(root, old, new):
     """A calendar file's key holds its path. A Maildir's is the stand-in already."""
-    with closing(sqlite3.connect(database, isolation_level=None)) as db:
-        columns = db.execute(
-            "SELECT t.name, c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c"
-            " WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')"
-        )
-        for table, column, kind in columns.fetchall():
-            db.execute(
-                f'UPDATE {table} SET "{column}" = CAST(replace("{column}", ?1, ?2) AS {kind})'
-                f' WHERE instr(CAST("{column}" AS TEXT), ?1)',
-                (f"{old}/calendar.ics", f"{new}/calendar.ics"),
-            )
-        db.execute("VACUUM")
+    calendar = (f"{old}/calendar.ics", f"{new}/calendar.ics")
+    saving.replace_in_database(root / "state/state.sqlite", [calendar])
+    for file in root.glob("state/mail-paths.json"):
+        file.write_text(file.read_text().replace(f'"{old}/', f'"{new}/'))

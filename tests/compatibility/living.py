@@ -4,8 +4,10 @@ import hashlib
 import mailbox
 import time
 from datetime import UTC, datetime
+from unittest import mock
 
 from postroom.catalog import downloads
+from postroom.changes import caps
 from postroom.config.editor import ConfigEdit
 from postroom.config.secrets import keep_in_file
 from postroom.features.outbox import open_outbox
@@ -15,7 +17,7 @@ from postroom.sources.oauth.tokens import StoredTokens, TokenStore
 from postroom.sources.thunderbird.addon.link import Pairing, save_pairing
 from postroom.state import database
 from postroom.state.overlays import CopyNote, FolderNote, FolderNoteKind, Overlays
-from tests.compatibility.home import PROFILE, clock_moved
+from tests.compatibility.home import PROFILE, approve, clock_moved
 from tests.support.calendars import calendar
 from tests.support.invitations import invitation, meeting
 from tests.support.mail import mail
@@ -23,6 +25,7 @@ from tests.support.room import opened
 
 SUBJECTS = ("Moved", "Marked", "Copied", "Trashed", "Purged", "Planned", "Redone", "Question")
 PAIRING = Pairing("ab" * 32, 20000)
+MARKS = {"done": None, "snooze": "2d", "remind": "3d"}
 GRANT = Grant("not-a-real-access-token", "not-a-real-refresh-token", 4e9)
 MIRROR = "mbsync:example"
 FOLDER_NOTE = FolderNote(FolderNoteKind.CREATED, "7", "archive", "Old")
@@ -39,14 +42,16 @@ def migration_digests():
 def live_in(home):
     _set_up(home)
     _receive(home)
+    _move_maildir(home)
     with opened() as tools:
         tools.sync_mail()
         for account in ("work", "old"):
             _change_mail(home, tools, account)
         _change_records(home, tools)
+        _mark_threads(home, tools)
         _send(home, tools)
+        _stage_errands(home, tools)
         tools.sync_mail()
-        # No mirror is set up, since mbsync's own files would have to be saved too.
         Overlays(tools.room.state, MIRROR).put("Bills", FOLDER_NOTE, {3: COPY_NOTE})
         hits = tools.search_mail(query="in:anywhere", limit=200)["items"]
         home.notes["ids"] = sorted(hit["id"] for hit in hits)
@@ -103,6 +108,18 @@ def _receive(home):
     )
 
 
+def _move_maildir(home):
+    """It is first seen elsewhere, so that its ids depend on mail-paths.json."""
+    config, first = home.root / "config.toml", home.root / "First"
+    settings = config.read_text()
+    (home.root / "Maildir").rename(first)
+    config.write_text(settings.replace('"Maildir"', '"First"'))
+    with opened() as tools:
+        tools.sync_mail(account="old")
+    first.rename(home.root / "Maildir")
+    config.write_text(settings)
+
+
 def _change_mail(home, tools, account):
     def change(tool, subject, **arguments):
         hit = tools.only(f"subject:{subject} account:{account}")
@@ -146,6 +163,42 @@ def _change_records(home, tools):
     home.notes |= {name: result["operation"] for name, result in made.items()}
 
 
+def _mark_threads(home, tools):
+    today = datetime.now(UTC)
+    for action, until in MARKS.items():
+        request = mail(f"To {action}", "Can you sign it?", to=home.imap.email, date=today)
+        home.imap.deliver("INBOX", request)
+        tools.sync_mail()
+        ids = [tools.only(f'subject:"To {action}"')["id"]]
+        home.notes[action] = tools.follow_up(ids=ids, action=action, until=until)["operation"]
+
+
+def _stage_errands(home, tools):
+    home.imap.deliver("INBOX", *map(mail, ["Bulk one", "Bulk two", "Refiled"]))
+    tools.sync_mail()
+    # A plan that really passes the cap would need a thousand mails to be saved.
+    with mock.patch.object(caps, "why_review", return_value="It changes many messages."):
+        plan = tools.update_mail(query="subject:Bulk", move_to="archive")["plan"]
+        bulk = tools.update_mail(plan=plan)
+    letters = [{"to": f"{name}@example.com", "body": f"Dear {name}"} for name in ("bo", "cy")]
+    each = tools.send_mail(subject="Party", each=letters)
+    invited = tools.manage_event(
+        action="create",
+        title="Tea",
+        start="2040-04-01T15:00Z",
+        attendees=["grace@example.com"],
+        invite=True,
+    )
+    for name, staged in {"bulk": bulk, "each": each, "invitation": invited}.items():
+        assert staged["status"] == "awaiting_review", name
+        home.notes[name] = staged["operation"]
+    formatted = tools.save_draft(to="bo@example.net", subject="Bold", body="**Hi**", markdown=True)
+    home.notes["formatted draft"] = formatted["id"]
+    moved = tools.update_mail(ids=[tools.only("subject:Refiled")["id"]], move_to="archive")
+    home.imap.move("Refiled", "Archive", to="Junk")
+    home.notes["skipping"] = tools.undo(operation=moved["operation"])["operation"]
+
+
 def _send(home, tools):
     def stage(subject, **arguments):
         staged = tools.send_mail(to="grace@example.com", subject=subject, body="Hi", **arguments)
@@ -155,16 +208,16 @@ def _send(home, tools):
     with clock_moved(-8 * 86_400):
         stage("expired")
     with clock_moved(-600):  # long enough ago to have learnt that the server files no copy
-        home.approve(tools, stage("sent"))
+        approve(tools, stage("sent"))
     list(open_outbox(tools.room).deliver_due())
     stage("awaiting_review", reply=tools.only("subject:Question account:work")["id"])
     tools.undo(operation=stage("cancelled"))
     soon = datetime.fromtimestamp(time.time() + 1800, UTC).isoformat(timespec="seconds")
-    home.approve(tools, stage("approved", send_at=soon))
+    approve(tools, stage("approved", send_at=soon))
     home.smtp.data_reply = "554 5.7.1 Not now"
-    home.approve(tools, stage("failed"))
+    approve(tools, stage("failed"))
     home.smtp.data_reply, home.smtp.drop_reply = "250 2.0.0 Queued", True
-    home.approve(tools, stage("unknown"))
+    approve(tools, stage("unknown"))
     home.notes["draft"] = tools.save_draft(to="bo@example.net", subject="Draft")["id"]
     answer = tools.respond_to_invite(id="<Meeting@x>", response="accept")
     home.notes["answer"] = answer["operation"]

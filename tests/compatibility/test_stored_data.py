@@ -17,8 +17,10 @@ from postroom.state.overlays import Overlays
 from postroom.sync.folder_sync import Fetcher
 from postroom.version import __version__
 from tests.compatibility import living
-from tests.compatibility.home import PROFILE, RELEASES, clock_moved, restored
+from tests.compatibility.home import PROFILE, RELEASES, SINCE_1_1, approve, clock_moved, restored
+from tests.compatibility.saving import restore_files
 from tests.support.mail import mail
+from tests.support.room import eventually
 from tests.support.stores import subject_of
 
 STATES = ("awaiting_review", "approved", "sent", "failed", "unknown", "cancelled", "expired")
@@ -42,8 +44,10 @@ def left(home):
     return [subject_of(each.raw) for each in home.smtp.received]
 
 
-def test_this_major_version_has_saved_files():
-    assert (RELEASES / f"{__version__.split('.')[0]}.0.0" / "mail.json").exists()
+def test_this_minor_version_has_saved_files():
+    major, minor = __version__.split(".")[:2]
+
+    assert (RELEASES / f"{major}.{minor}.0" / "mail.json").exists(), "Run scripts/pin.py release."
 
 
 def test_released_migrations_are_never_edited(release):
@@ -53,9 +57,9 @@ def test_released_migrations_are_never_edited(release):
     assert {name: now[name][: len(digests)] for name, digests in released.items()} == released
 
 
-def test_every_table_was_saved_with_rows(release):
-    uri = (release / "home/state/state.sqlite").as_uri() + "?immutable=1"
-    with closing(sqlite3.connect(uri, uri=True)) as db:
+def test_every_table_was_saved_with_rows(release, tmp_path):
+    restore_files(release / "home", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "state/state.sqlite")) as db:
         tables = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
         empty = [name for (name,) in tables if not db.execute(f"SELECT 1 FROM {name}").fetchall()]
 
@@ -125,7 +129,7 @@ def test_the_outbox_delivers_what_was_approved_and_nothing_else(release, tmp_pat
             list(open_outbox(tools.room).deliver_due())
             assert left(home) == ["approved"]
             for item in ("awaiting_review", "failed", "answer", "leaving", "event in review"):
-                assert home.approve(tools, home.notes[item]) == "sent", item
+                assert approve(tools, home.notes[item]) == "sent", item
 
         assert left(home)[:3] == ["approved", "awaiting_review", "failed"]
         assert [each.recipients for each in home.smtp.received[3:]] == [
@@ -136,6 +140,42 @@ def test_the_outbox_delivers_what_was_approved_and_nothing_else(release, tmp_pat
         assert ("Sent", "approved", "S") in home.imap.contents()
         events = tools.list_events(start="2040-03-02", end="2040-03-09")["items"]
         assert [event["title"] for event in events] == ["Checked", "Budget für 2040"]
+
+
+@pytest.mark.parametrize("release", SINCE_1_1, ids=lambda path: path.name)
+def test_marks_hold_and_waiting_errands_are_carried_out(release, tmp_path):
+    def listed(**arguments):
+        briefing = tools.get_briefing(account="work", **arguments)
+        return {item["subject"] for item in briefing[arguments.get("more", "needs_reply")]}
+
+    with restored(release, tmp_path) as (home, tools):
+        notes = home.notes
+        tools.sync_mail()
+        assert listed() == {"To remind"}
+        assert (listed(more="snoozed"), listed(more="reminders")) == ({"To snooze"}, {"To remind"})
+        for action in living.MARKS:
+            assert tools.undo(operation=notes[action])["changed"] == 1, action
+        assert listed() == {"To done", "To snooze", "To remind"}
+
+        [skipped] = tools.list_operations(operation=notes["skipping"])["skipped"]
+        assert (skipped["subject"], skipped["reason"]) == ("Refiled", "moved_since")
+
+        approve(tools, notes["bulk"])
+        eventually(lambda: tools.list_operations(operation=notes["bulk"])["status"] == "sent")
+        assert [at for at, name, _ in home.imap.contents() if "Bulk" in name] == ["Archive"] * 2
+        assert tools.undo(operation=notes["bulk"])["changed"] == 2
+        assert [at for at, name, _ in home.imap.contents() if "Bulk" in name] == ["INBOX"] * 2
+
+        # Without allow_html, it may go only if it is still known to be made from Markdown.
+        draft = tools.send_mail(draft=notes["formatted draft"])["operation"]
+        for operation in (notes["each"], notes["invitation"], draft):
+            assert approve(tools, operation) == "sent"
+        bo, cy, invitation, formatted = home.smtp.received
+        assert (bo.recipients, cy.recipients) == (("bo@example.com",), ("cy@example.com",))
+        assert b"Dear bo" in bo.raw and b"Dear cy" in cy.raw
+        assert invitation.recipients == ("grace@example.com",) and b"REQUEST" in invitation.raw
+        assert tools.list_events(query="Tea")["total"] == 1
+        assert b"<strong>Hi</strong>" in formatted.raw
 
 
 def test_secrets_overlays_and_downloads_are_found(release, tmp_path, monkeypatch):

@@ -237,9 +237,9 @@ class Dovecot:
         """Hand a file to the user that Dovecot runs as."""
         os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
 
-    def new_user(self, password="correct-horse-7", quota=None):
+    def new_user(self, password="correct-horse-7", quota=None, name=None):
         """`quota` is in bytes, of which Dovecot counts whole kilobytes."""
-        name = f"ada{next(self._serial)}"
+        name = name or f"ada{next(self._serial)}"
         user = f"{name}@example.org"
         secret = password.encode().hex()
         fields = f"userdb_{self._quota_setting}={quota}B" if quota else ""
