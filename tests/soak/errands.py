@@ -102,8 +102,9 @@ class Errands:
 
     def _tidy(self, words, **arguments):
         """If it is done already, undo it."""
-        if plan := self.tools.update_mail(**arguments).get("plan"):
-            self.tools.update_mail(plan=plan)
+        preview = self.tools.update_mail(**arguments)
+        if preview["total"]:
+            self.tools.update_mail(plan=preview["plan"])
         else:
             self._take_back(words)
 

@@ -189,6 +189,9 @@ class Faults:
     def _server_down(self):
         with self._other.away():
             self._mailbox.server.stop()
+            # Dovecot waits minutes for a lock whose killed holder has not been reaped yet.
+            for lock in self._mailbox.maildir.parent.rglob("*.lock"):
+                lock.unlink()
             yield
             self._mailbox.server.start()
 

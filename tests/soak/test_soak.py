@@ -10,74 +10,50 @@ from postroom.changes.journal import StepStatus
 from postroom.changes.verification import MAY_YET_HAPPEN
 from postroom.outbox.items import State
 from tests.soak import checks, errand_checks
-from tests.soak.answers import FRESHNESS, Briefing, Change, Question
+from tests.soak.answers import Briefing, Change, Question
 from tests.soak.errand_checks import CANCELLED, INVITED
 from tests.soak.errands import TIDIED
 from tests.soak.faults import WEIGHTS
 from tests.soak.other_client import REQUESTS
 from tests.soak.soak import soaking
-
-
-def _moves(seen):
-    """Those of mail whose whole history can be replayed."""
-    doubtful = {
-        row.step.message
-        for row in seen.rows
-        if row.status == "unknown" or row.step.kind == "half_move"
-    }
-    done = [row for row in seen.rows if (row.step.kind, row.status) == ("move", "done")]
-    ours = [row for row in done if seen.subjects[row.step.message].startswith("ours")]
-    return [row for row in ours if row.step.message not in doubtful]
-
-
-def _moved_copy(seen):
-    subject = seen.subjects[_moves(seen)[-1].step.message]
-    return next(each for each in seen.server if each.subject == subject)
-
-
-def _lists(seen):
-    """Answers that claim to list all of "theirs", late enough for some to have been at rest."""
-    start = min(changes[0].ended for changes in seen.changes.values())
-    return [
-        answer
-        for answer in seen.answers
-        if answer.question == Question("theirs") and answer.is_whole_list
-        if not answer.incomplete and answer.began - answer.check_seconds > start + 2 * FRESHNESS
-    ]
-
-
-def _answering(**changes):
-    return lambda seen: seen.answers.append(_lists(seen)[0]._replace(**changes))
-
-
-def _leave_pending(seen):
-    row = _moves(seen)[-1]
-    row.status, row.reason = StepStatus.UNKNOWN, MAY_YET_HAPPEN
-
-
-def _answer_from_before_a_delivery(seen):
-    long_ago = _lists(seen)[0].began - 3600
-    seen.changes["theirs 0"] = [Change(long_ago, long_ago, "INBOX")]
-
-
-SPOILED = [
-    (checks.catalog_equals_server, lambda s: s.catalog["in:INBOX is:flagged"].append("ghost")),
-    (checks.catalog_equals_server, lambda s: s.by_uid.popitem()),
-    (checks.no_mail_lost, lambda s: s.server.remove(_moved_copy(s))),
-    (checks.no_mail_doubled, lambda s: s.server.append(_moved_copy(s))),
-    (checks.journal_is_true, lambda s: setattr(_moves(s)[-1], "status", StepStatus.FAILED)),
-    (checks.journal_is_true, lambda s: s.reported.append(("op-never", 1, 0))),
-    (checks.journal_is_true, _leave_pending),
-    (checks.answers_are_right, _answering(total=0)),
-    (checks.answers_are_right, _answering(hits=[])),
-    (checks.answers_are_right, _answer_from_before_a_delivery),
-    (checks.nothing_crashed, lambda s: s.crashes.append("Traceback")),
-]
+from tests.soak.worker import PAGE
 
 ERRANDS = (
     *("schedule", "send", "send_markdown", "forward", "send_each", "invite", "go_away"),
     *("clean_up", "sort", "remove_duplicates", "follow_up"),
 )
+
+
+def _move(seen):
+    moves = (row for row in seen.rows if row.step.kind == "move")
+    return next(row for row in moves if seen.subjects[row.step.message].startswith("ours"))
+
+
+def _moved_copy(seen):
+    subject = seen.subjects[_move(seen).step.message]
+    return next(each for each in seen.server if each.subject == subject)
+
+
+def _answering(**changes):
+    """The list of "theirs", as if it had come long after the mail."""
+
+    def spoil(seen):
+        late = seen.answers[-1]._replace(began=time.time() + 3600, ended=time.time() + 3600)
+        seen.answers[:] = [late]
+        assert not list(checks.answers_are_right(seen))
+        seen.answers[:] = [late._replace(**changes)]
+
+    return spoil
+
+
+def _leave_pending(seen):
+    row = _move(seen)
+    row.status, row.reason = StepStatus.UNKNOWN, MAY_YET_HAPPEN
+
+
+def _answer_from_before_a_delivery(seen):
+    long_ago = seen.answers[-1].began - 3600
+    seen.changes["theirs 0"] = [Change(long_ago, long_ago, "INBOX")]
 
 
 def _altering(found, words, **changes):
@@ -111,7 +87,18 @@ def _list_while_marked(seen):
     seen.briefings[:] = [Briefing(marked.ended + 1, marked.ended + 2, REQUESTS, "")]
 
 
-SPOILED_ERRANDS = [
+SPOILED = [
+    (checks.catalog_equals_server, lambda s: s.catalog["in:INBOX is:flagged"].append("ghost")),
+    (checks.catalog_equals_server, lambda s: s.by_uid.popitem()),
+    (checks.no_mail_lost, lambda s: s.server.remove(_moved_copy(s))),
+    (checks.no_mail_doubled, lambda s: s.server.append(_moved_copy(s))),
+    (checks.journal_is_true, lambda s: setattr(_move(s), "status", StepStatus.FAILED)),
+    (checks.journal_is_true, lambda s: s.reported.append(("op-never", 1, 0))),
+    (checks.journal_is_true, _leave_pending),
+    (checks.answers_are_right, _answering(total=0)),
+    (checks.answers_are_right, _answering(hits=[])),
+    (checks.answers_are_right, _answer_from_before_a_delivery),
+    (checks.nothing_crashed, lambda s: s.crashes.append("Traceback")),
     (checks.sent_at_most_once, lambda s: s.received.append(s.received[0])),
     (checks.none_sent_unapproved, lambda s: s.approved.clear()),
     (checks.none_sent_unapproved, _send_the_dropped_one),
@@ -159,38 +146,36 @@ SPOILED_ERRANDS = [
 ]
 
 
-def _each_would_tell(seen, spoilers):
-    saved = pickle.dumps(seen)
-    for number, (check, spoil) in enumerate(spoilers):
-        spoil(spoiled := pickle.loads(saved))
-        assert list(check(spoiled)), f"{number}: {check.__name__}"
+def _run_each_errand(worker):
+    worker.sync()
+    worker.tools.update_mail(ids=worker.some(Question("ours", "INBOX")), move_to="Archive")
+    worker.ask(Question("theirs"), PAGE)
+    worker.errands.verdicts = ["wanted"]
+    for errand in ERRANDS:
+        getattr(worker.errands, errand)()
+        worker.errands.review()
 
 
 @pytest.mark.timeout(600)
 def test_nothing_is_lost_and_each_check_would_tell():
     with soaking(seed=1) as soak:
         with soak.calm() as worker:
-            worker.errands.verdicts = ["wanted"]
-            for errand in ERRANDS:
-                getattr(worker.errands, errand)()
-                worker.errands.review()
-        calm = soak.evidence()
-        assert checks.violations(calm) == []
-        placed = {(each.subject.split()[0], each.folder) for each in calm.before_undo.copies}
-        assert {(word, to) for word, (_, to) in TIDIED.items()} | {("scan", "Trash")} <= placed
-
-        for fault in [*reversed(WEIGHTS)] * 2:
+            _run_each_errand(worker)
+        seen = soak.evidence()
+        assert checks.violations(seen) == []
+        for fault in [*reversed(WEIGHTS), *(name for name in WEIGHTS if WEIGHTS[name] >= 6)]:
             soak.work()
             soak.faults.inject(fault)
         deadline = time.monotonic() + 400
-        while True:  # on a slow machine, until there is something to check
-            seen = soak.evidence()
-            assert checks.violations(seen) == []
-            if _moves(seen) and _lists(seen):
-                break
+        while soak.crew.finished.total() < 30:  # a slow machine must not try less
             assert time.monotonic() < deadline, soak.crew.finished
-            for _ in range(15):
-                soak.work()
-    _each_would_tell(calm, SPOILED_ERRANDS)
-    _each_would_tell(seen, SPOILED)
-    assert {check for check, _ in SPOILED + SPOILED_ERRANDS} == set(checks.CHECKS)
+            soak.work()
+        assert checks.violations(soak.evidence()) == []
+
+    placed = {(each.subject.split()[0], each.folder) for each in seen.before_undo.copies}
+    assert {(word, to) for word, (_, to) in TIDIED.items()} | {("scan", "Trash")} <= placed
+    assert {check for check, _ in SPOILED} == set(checks.CHECKS)
+    saved = pickle.dumps(seen)
+    for number, (check, spoil) in enumerate(SPOILED):
+        spoil(spoiled := pickle.loads(saved))
+        assert list(check(spoiled)), f"{number}: {check.__name__}"

@@ -10,8 +10,9 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from contextlib import contextmanager
+
+import pytest
 
 from postroom.features.outbox import open_outbox
 from postroom.model.errors import PostroomError
@@ -123,7 +124,8 @@ class Worker(logging.Handler):
             question,
             began,
             ended,
-            max(check_seconds, account.scheduler._check_seconds),
+            # One sync can double it, and the next lower it again, within a slow call.
+            max(2 * check_seconds, account.scheduler._check_seconds),
             result["total"],
             [(hit["subject"], hit["folders"]) for hit in hits],
             bool(limit) and "next_cursor" not in result,
@@ -167,9 +169,9 @@ def _is_by_ids(operation):
 
 @contextmanager
 def scaled_down():
-    with ExitStack() as stack:
+    with pytest.MonkeyPatch.context() as patch:
         for name, value in _SCALED_DOWN.items():
-            stack.enter_context(patch(f"postroom.{name}", value))
+            patch.setattr(f"postroom.{name}", value)
         yield
 
 

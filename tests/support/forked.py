@@ -1,5 +1,6 @@
 """A postroom process that is there to be killed, without the wait for Python to start."""
 
+import gc
 import multiprocessing
 import os
 import pkgutil
@@ -15,7 +16,8 @@ _PRELOADED = (
     "app catalog changes cli config features features/accounts features/briefing features/calendar"
     " features/compose features/follow_ups features/organise features/reading features/rules"
     " features/search features/undo formats/compose formats/mime formats/mime/quotes outbox query"
-    " sources/imap sources/maildir sources/smtp state sync tools"
+    " sources/imap sources/local sources/maildir sources/sieve sources/smtp sources/vdir state sync"
+    " tools"
 )
 
 
@@ -55,6 +57,7 @@ def _context():
 
 
 def _run(script, arguments, environment):
+    gc.freeze()  # or each collection would copy all the preloaded modules
     os.environ.clear()
     os.environ.update(environment)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
