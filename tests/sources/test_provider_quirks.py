@@ -47,7 +47,7 @@ def count(proxy, start):
 
 
 def announcing(word):
-    return lambda line: line.replace(b"* CAPABILITY ", b"* CAPABILITY %s " % word)
+    return lambda line: re.sub(rb"(\* |^\w+ OK \[)CAPABILITY ", rb"\g<0>%s " % word, line)
 
 
 def test_netease_gets_id_before_a_folder_is_opened_even_unannounced(ada):

@@ -106,9 +106,10 @@ class FolderFlags(NamedTuple):
 class Connection:
     """A logged-in connection. The pool lends it to one thread at a time."""
 
-    def __init__(self, wire: "Wire", host: str) -> None:
+    def __init__(self, wire: "Wire", host: str, at_login: Untagged) -> None:
         self.wire = wire
-        self.capabilities = capabilities_of(wire)
+        # Most servers list them in their answer to the login (RFC 9051 6.2.3).
+        self.capabilities = frozenset(responses.capabilities(at_login)) or capabilities_of(wire)
         self.quirks = quirks_of(host, self.capabilities)
         self.folder: bytes | None = None
         self.state: FolderState | None = None
@@ -283,14 +284,10 @@ class Connection:
     def _identify(self) -> dict[str, str]:
         # RFC 2971. NetEase opens no folder for a program that has not named itself.
         ours = b'("name" "postroom" "version" %s)' % quote(__version__.encode())
-        fields: tuple[Any, ...] = ()
         if "ID" in self.capabilities or self.quirks.needs_id:
             with suppress(ImapRefused):
-                match responses.parsed(self.run("ID", ours).get("ID", ())):
-                    case [(tuple(fields),)]:
-                        pass
-        pairs = zip(fields[::2], fields[1::2], strict=False)
-        return {printable(name): printable(value) for name, value in pairs if value is not None}
+                return responses.id_fields(self.run("ID", ours))
+        return {}
 
 
 def capabilities_of(wire: "Wire") -> frozenset[str]:

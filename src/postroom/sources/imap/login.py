@@ -19,7 +19,7 @@ from postroom.sources.imap.errors import (
     login_names,
     quirks_of,
 )
-from postroom.sources.imap.responses import printable, quote
+from postroom.sources.imap.responses import Untagged, printable, quote
 from postroom.sources.oauth.bearer import AccessToken, TokenRefused, renewing_once, sasl_exchange
 from postroom.sources.refused_logins import RefusedLogins, without_base64
 
@@ -56,10 +56,11 @@ class ImapConnector:
         wire = None
         try:
             wire = Wire(self._endpoint)
+            answer: Untagged = {}
             if not wire.is_preauthenticated:
                 with self._refused[user].attempt_in_turn(password):
-                    self._log_in(wire, user, password)
-            return Connection(wire, self._endpoint.host)
+                    answer = self._log_in(wire, user, password)
+            return Connection(wire, self._endpoint.host, answer)
         except BaseException as error:
             if wire:
                 wire.shutdown()
@@ -69,7 +70,7 @@ class ImapConnector:
             failure = ConnectionFailed(without_password(password, error.message), hint=error.hint)
         raise failure
 
-    def _log_in(self, wire: "Wire", name: str, password: str) -> None:
+    def _log_in(self, wire: "Wire", name: str, password: str) -> Untagged:
         host = self._endpoint.host
         upgraded = self._endpoint.security == "starttls"
         offered = capabilities_of(wire) if upgraded else frozenset(wire.capabilities)
@@ -87,15 +88,14 @@ class ImapConnector:
         quotable = all(text.isascii() and text.isprintable() for text in (name, password))
         try:
             if bearer:
-                wire.authenticate(bearer.mechanism, bearer.opening, bearer.after_error)
-            elif can_login and quotable:
-                wire.run("LOGIN", quote(user), quote(secret))
-            elif can_plain:  # RFC 4616, which unlike LOGIN is defined for UTF-8
-                wire.authenticate("PLAIN", b"\0" + user + b"\0" + secret)
-            elif can_login:
-                wire.run("LOGIN", quote(user), literal=secret)
-            else:
-                wire.authenticate("LOGIN", user, secret)
+                return wire.authenticate(bearer.mechanism, bearer.opening, bearer.after_error)
+            if can_login and quotable:
+                return wire.run("LOGIN", quote(user), quote(secret))
+            if can_plain:  # RFC 4616, which unlike LOGIN is defined for UTF-8
+                return wire.authenticate("PLAIN", b"\0" + user + b"\0" + secret)
+            if can_login:
+                return wire.run("LOGIN", quote(user), literal=secret)
+            return wire.authenticate("LOGIN", user, secret)
         except ImapRefused as refusal:
             reason = without_password(password, refusal.reason)
         except Dismissed as dismissal:
@@ -103,8 +103,6 @@ class ImapConnector:
             if not re.search("auth|password|credential", dismissal.message, re.IGNORECASE):
                 raise
             reason = without_password(password, dismissal.message)
-        else:
-            return
         # Raised out here, so that no traceback links to the server's unedited words.
         failure: PostroomError
         if is_busy(reason):

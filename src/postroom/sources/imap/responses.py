@@ -28,6 +28,7 @@ _SIZE_AND_DATE = re.compile(
     rb'\d+ \(UID (\d{1,10}) INTERNALDATE "([^"\\]*)" RFC822\.SIZE (\d{1,10})\)'
 )
 _BEFORE_BODY = re.compile(rb"\d+ \(UID (\d{1,10}) (?:RFC822\.SIZE (\d{1,10}) )?BODY\[\] \{\d+\}")
+_ID_FIELD = re.compile(rb"(%s) +(?:NIL|(%s|[^\s()]+))" % (_QUOTED, _QUOTED), re.I | re.DOTALL)
 _STATUS = re.compile(rb"(%s|\S+) +\(([^()]*)\) *" % _QUOTED, re.DOTALL)
 _COPYUID = re.compile(rb"\d+ (%b) (%b)(?!\d)" % ((rb"\d{1,20}+(?>[:,]\d{1,20}+)*+",) * 2))
 # IMAP4rev2 answers every search so (RFC 9051 7.3.4).
@@ -182,6 +183,18 @@ def number(untagged: Untagged, name: str) -> int | None:
 
 def words(untagged: Untagged, name: str) -> list[str]:
     return b" ".join(_lines(untagged.get(name, ()))).decode("ascii", "replace").split()
+
+
+def capabilities(untagged: Untagged) -> list[str]:
+    """The latest that the server listed, in a response or in a response code."""
+    listed = [b"", *_lines(untagged.get("CAPABILITY", ()))][-1]
+    return listed.partition(b"]")[0].decode("ascii", "replace").upper().split()
+
+
+def id_fields(untagged: Untagged) -> dict[str, str]:
+    """What the server says of itself (RFC 2971). The general parser is slow to load."""
+    pairs = _ID_FIELD.findall(b" ".join(_lines(untagged.get("ID", ()))))
+    return {printable(_unquote(name)): printable(_unquote(value)) for name, value in pairs if value}
 
 
 def strings(text: bytes) -> list[bytes]:

@@ -24,7 +24,7 @@ from postroom.sources.imap.errors import (
     TimedOut,
     is_throttled,
 )
-from postroom.sources.imap.responses import Untagged, printable
+from postroom.sources.imap.responses import Untagged, capabilities, printable
 
 _LOGINS = ("LOGIN", "AUTHENTICATE")
 _MOST_LINES = 100
@@ -152,7 +152,7 @@ class Wire:
                 self._send_line(b"")
             return self._finish(tag, name, arguments)
 
-    def authenticate(self, mechanism: str, *answers: bytes) -> None:
+    def authenticate(self, mechanism: str, *answers: bytes) -> Untagged:
         """Give fixed answers to the server's challenges, and cancel if it asks for more."""
         self._trace.sent("AUTHENTICATE")
         encoded = map(base64.b64encode, answers)
@@ -161,7 +161,7 @@ class Wire:
             self._send_line(line)
             while self._await_continuation(tag):
                 self._send_line(next(encoded, b"*"))
-            self._finish(tag, "AUTHENTICATE")
+            return self._finish(tag, "AUTHENTICATE")
 
     def run_together(self, commands: Sequence[tuple[Any, ...]]) -> list[Answer]:
         """Run commands without waiting for each (RFC 9051 5.5). Hundreds share a round trip."""
@@ -249,10 +249,9 @@ class Wire:
                 tag, line = self._command("CAPABILITY")
                 self._send_line(line)
                 self._await_result(tag)
-            *_, listed = self._take_untagged().get("CAPABILITY", [None])
-            if not isinstance(listed, bytes):
+            self.capabilities = capabilities(self._take_untagged())
+            if not self.capabilities:
                 raise ConnectionError("no CAPABILITY response from server")
-            self.capabilities = listed.partition(b"]")[0].decode("ascii", "replace").upper().split()
             if _VERSIONS.isdisjoint(self.capabilities):
                 raise ConnectionError("server not IMAP4 compliant")
         self._trace.greeted(greeting, self.capabilities)
