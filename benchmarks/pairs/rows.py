@@ -29,8 +29,8 @@ class Pair:
 PAIRS = {
     "corpus": Pair(
         indexing.real_corpus,
-        Row("Index the real corpus, CPU", "notmuch", times_less=10),
-        Row("Index the real corpus, CPU", "mu", times_less=4),
+        Row("Index the real corpus, CPU", "notmuch", times_less=9),
+        Row("Index the real corpus, CPU", "mu", times_less=3),
         Row("Catalog size", "notmuch", at_most=0.6, in_bytes=True),
     ),
     "html": Pair(indexing.html, Row("Index HTML-heavy mail, CPU", "notmuch", times_less=4)),

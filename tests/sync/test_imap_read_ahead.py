@@ -90,6 +90,24 @@ def test_a_step_holds_only_so_much_and_large_mail_comes_without_attachments(dove
         assert tools.only("here")["subject"] == "Film" and tools.count_mail()["total"] == 6
 
 
+@pytest.mark.parametrize("pauses", [False, True])
+def test_the_days_budget_counts_each_download_once_even_if_it_is_dropped(
+    dovecot, monkeypatch, pauses
+):
+    monkeypatch.setattr(account_sync, "BATCH_SIZE", 2)
+    mailbox = dovecot.new_user()
+    notes = [mail(f"Note {number}") for number in range(9)]
+    mailbox.deliver_all("Work", [notes[0] + b"more\r\n" * 50_000, *notes[1:]])
+    with mailbox.client() as client:
+        client.select_folder("Work")
+        told = client.fetch(client.search(), "RFC822.SIZE")
+    *small, _ = sizes = sorted(items[b"RFC822.SIZE"] for items in told.values())
+    with opened(mailbox.account_toml()) as tools:
+        context = tools.room.accounts[0].sync_context
+        assert account_sync.AccountSync(context, lambda: pauses).run() != pauses
+        assert context.traffic.last_day() == sum(small if pauses else sizes)
+
+
 def test_folders_that_go_or_are_renumbered_before_their_download_spoil_no_other(
     server, monkeypatch
 ):

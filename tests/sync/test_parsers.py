@@ -1,5 +1,6 @@
 """Parsing in other processes."""
 
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -9,7 +10,8 @@ import pytest
 from postroom.catalog.indexed_message import index_messages
 from postroom.model.message import Extent
 from postroom.model.reader import Fetched
-from postroom.sync import account_sync, parsers
+from postroom.sources.maildir.folder import Maildir
+from postroom.sync import parsers
 from tests.support.mail import mail
 
 
@@ -55,14 +57,38 @@ def test_a_process_that_died_is_replaced(started):
     assert len(started) == 2
 
 
-def test_a_long_sync_parses_in_processes_and_ends_them(started, monkeypatch, maildir, tools):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(4), raising=False)
-    monkeypatch.setattr(account_sync, "_WORTH_PROCESSES", 20)
+@pytest.mark.parametrize("program", ["/nonexistent/python", "true"])
+def test_mail_is_parsed_whole_where_no_process_starts(monkeypatch, program):
+    monkeypatch.setattr("sys.executable", program)
+    with closing(parsers.Parsers("key")) as lender:
+        lender.use_processes(2)
+        assert lender.parse([copy(1)]) == index_messages("key", [copy(1)])
+
+
+def test_workers_read_a_long_syncs_files_and_a_renamed_one_is_found(
+    started, monkeypatch, maildir, tools
+):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(3), raising=False)
+    monkeypatch.setattr(parsers, "_WORTH_PROCESSES", 20)
     maildir.deliver("INBOX", *(mail(f"Lease {number}") for number in range(30)))
+    last_paths, fetch, read_here = Maildir.last_paths, Maildir.fetch, []
+
+    def rename_one(*arguments):
+        paths = last_paths(*arguments)
+        path = min(paths.values())
+        os.rename(path, path + ("F" if ":2," in path else ":2,F"))
+        return paths
+
+    def recorded(folder, locators, extent):
+        read_here.extend(locators)
+        return fetch(folder, locators, extent)
+
+    monkeypatch.setattr(Maildir, "last_paths", rename_one)
+    monkeypatch.setattr(Maildir, "fetch", recorded)
 
     tools.sync_mail()
 
-    assert tools.search_mail(query="lease")["total"] == 30
+    assert tools.search_mail(query="lease")["total"] == 30 and len(read_here) == 1
     workers = [process for process in started if "postroom.sync.parsers" in process.args]
     assert workers and all(process.poll() is not None for process in workers)
 

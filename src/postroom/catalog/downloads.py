@@ -75,8 +75,11 @@ class Downloads:
         rows = [(*key, copy.size, int(copy.extent), packer.pack(copy.raw)) for key, copy in copies]
         if rows:
             with contextlib.suppress(CacheReplaced), self._database.writing() as db:
+                sql = "SELECT identity FROM json_each(?) CROSS JOIN downloads ON identity = value"
+                kept = set(db.column(sql, (json.dumps([row[0] for row in rows]),)))
                 for identity, digest, _, _, raw in rows:
-                    _rekey(db, (identity, digest), raw)
+                    if identity in kept:
+                        _rekey(db, (identity, digest), raw)
                 db.run_many("INSERT OR IGNORE INTO downloads VALUES(?, ?, ?, ?, ?)", rows)
 
     def get(self, key: Key) -> Download | None:

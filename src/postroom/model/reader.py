@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypedDict
+from typing import Any, NamedTuple, Protocol, TypedDict, runtime_checkable
 
 from postroom.model.folders import Entry, Folder
 from postroom.model.message import Extent
@@ -113,6 +113,19 @@ class MailReader(Protocol):
         """Release connections and end calls that wait. Later calls may reconnect."""
 
 
+@runtime_checkable
+class FileReader(Protocol):
+    """What a `MailReader` may offer for mail that has a file for each message."""
+
+    def picklable_fetch(
+        self, folder: str, epoch: str, locators: Sequence[str]
+    ) -> Callable[[], Iterator[Fetched]] | None:
+        """Return a function by which another process reads these whole, if the folder has one.
+
+        It may leave out any copy, which `fetch` must then be asked for.
+        """
+
+
 class MailServer(Protocol):
     """What a source behind a network offers beyond `MailReader`. Its downloads are kept."""
 
@@ -125,9 +138,16 @@ class MailServer(Protocol):
         """About how many commands it takes to learn that these folders have not changed."""
 
     def read_ahead(
-        self, batches: Sequence[Batch], extent: Extent, bytes_left: Callable[[], float]
+        self,
+        batches: Sequence[Batch],
+        extent: Extent,
+        bytes_left: Callable[[], float],
+        count_bytes: Callable[[int], None],
     ) -> BatchReader:
-        """Let batches share round trips. Text is read ahead only within the day's `bytes_left`."""
+        """Let batches share round trips. Text is read ahead only within the day's `bytes_left`.
+
+        The reader counts all that it downloads, whether or not it is ever asked for.
+        """
 
     def scan_newest(self, folder: str) -> Scan | None:
         """The newest copies of a folder that was never scanned, if listing all takes long."""

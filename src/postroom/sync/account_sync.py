@@ -3,9 +3,7 @@
 import contextlib
 import gc
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from postroom.catalog import folders, messages, placements, threads
@@ -20,30 +18,19 @@ from postroom.catalog.folders import StoredFolder
 from postroom.model import log
 from postroom.model.errors import StorageError, Unreachable, as_postroom_error, describe
 from postroom.model.folders import OVERVIEW_ROLES, Entry, Role, folders_named, may_be_labels
-from postroom.model.reader import Batch, Checkpoint, Scan
+from postroom.model.reader import Checkpoint, Scan
 from postroom.sync.context import SyncContext
 from postroom.sync.folder_layout import FolderLayout
-from postroom.sync.folder_sync import MAIL_MOVING, FetchedBatch, Fetcher, FolderSync
-from postroom.sync.parsers import Parsers, prepare_for_bulk_work, worker_count
+from postroom.sync.folder_sync import MAIL_MOVING, FetchedBatch, FolderSync
+from postroom.sync.parsers import Parsers
+from postroom.sync.pipeline import Backlog, ComingBatch, FolderBatch, SaveBatch, coming_batches
 from postroom.system.clock import Instant
 
 BATCH_SIZE = 400
 _KEEP_VANISHED_SECONDS = 600
 _MOST_TRIES = 3
 _FEWEST_TOGETHER, _MOST_TOGETHER = 3, 200  # folders that are scanned in shared round trips
-# Below this many messages, starting processes costs more than it saves.
-_WORTH_PROCESSES = 1000
-_WORTH_CONNECTING = 8  # batches, for a second thread, whose large mail takes a second connection
-# Each commit adds a segment to the word index, which must be sorted and later merged.
-_COMMIT_CHARACTERS = 4_000_000
-_COMMIT_SECONDS = 2.0
-_LAST_COMMIT = 600  # messages
-# Batches that the parsers get through during such a commit.
-_LOCAL_LEAD = 4
 _OBJECTS_PER_COLLECTION = 50_000
-
-_Batch = tuple[FolderSync, Sequence[Entry]]
-_SaveBatch = Callable[[FolderSync, Sequence[Entry], FetchedBatch], None]
 
 
 class AccountSync:
@@ -146,18 +133,21 @@ class AccountSync:
             set_status(db, MAIL_MOVING, None)
 
     def _sync_folders(self, syncs: Sequence[FolderSync], began: float) -> bool:
+        is_remote = self._context.source.server is not None
         with contextlib.closing(self._parsers), _collecting_rarely():
-            batches: list[_Batch] = []
+            batches: list[FolderBatch] = []
+            message_count = 0
             for sync, made in self._with_scans(syncs):
-                is_new = bool(self._context.source.server) and not sync.epoch
-                if is_new and sync.stored.folder.role == Role.INBOX:
-                    self._fetch_newest(sync)
+                is_new, role = is_remote and not sync.epoch, sync.stored.folder.role
+                has_newest = is_new and role == Role.INBOX and self._fetch_newest(sync)
                 if not sync.failed:
                     with self._containing_faults(sync):
                         sync.scan(made)
+                message_count += len(sync.new)
+                self._parsers.prepare_for(message_count, is_remote=is_remote)
                 own = [(sync, sync.new[at : at + BATCH_SIZE]) for at in _starts(sync.new)]
                 # The newest of these answer most questions; they don't wait for other listings.
-                is_urgent = sync.stored.folder.role in (Role.INBOX, Role.SENT)
+                is_urgent = role in (Role.INBOX, Role.SENT) and not has_newest
                 if is_urgent and len(own) > (0 if is_new else 1) and len(syncs) > 1:
                     self._fetch([own.pop(0)], FolderSync.commit)
                 batches += own
@@ -187,15 +177,19 @@ class AccountSync:
             scans = server.scan_together(since, known)
             yield from ((sync, scans.get(sync.stored.name)) for sync in group)
 
-    def _fetch_newest(self, sync: FolderSync) -> None:
-        """Fetch a large Inbox's newest mail, so that a first answer need not wait for its list."""
+    def _fetch_newest(self, sync: FolderSync) -> bool:
+        """Fetch a large Inbox's newest mail, so that a first answer need not wait for its list.
+
+        Returns whether there was any.
+        """
         server = self._context.source.server
         with self._containing_faults(sync):
             if server and (newest := server.scan_newest(sync.stored.name)):
                 sync.scan(newest)
                 if sync.new:
                     self._fetch([(sync, sync.new)], FolderSync.commit)
-        sync.new = ()
+        fetched, sync.new = sync.new, ()
+        return bool(fetched)
 
     def _list_folders(self) -> tuple[FolderLayout, dict[str, StoredFolder]]:
         settings = self._context.settings
@@ -242,17 +236,17 @@ class AccountSync:
             require_generation(db, self._generation)
             folders.set_real(db, are_real)
 
-    def _fetch(self, batches: Sequence[_Batch], store: _SaveBatch) -> bool:
+    def _fetch(self, batches: Sequence[FolderBatch], store: SaveBatch) -> bool:
         if not batches:
             return True
         started = time.monotonic()
         try:
             with contextlib.closing(
-                _fetched_batches(self._context, self._parsers, batches)
+                coming_batches(self._context, self._parsers, batches)
             ) as coming:
                 for sync, own in groupby(batches, key=lambda batch: batch[0]):
                     pairs = ((entries, next(coming)) for _, entries in own)
-                    if not self._store_folder(sync, pairs, _Backlog(sync, store)):
+                    if not self._store_folder(sync, pairs, store):
                         return False
             return True
         finally:
@@ -261,21 +255,15 @@ class AccountSync:
     def _store_folder(
         self,
         sync: FolderSync,
-        batches: Iterator[tuple[Sequence[Entry], Callable[[], FetchedBatch]]],
-        backlog: "_Backlog",
+        batches: Iterator[tuple[Sequence[Entry], ComingBatch]],
+        store: SaveBatch,
     ) -> bool:
-        is_remote = self._context.source.server is not None
+        backlog = Backlog(sync, store, beside_parsers=bool(self._parsers.workers))
         paused = False
-        for entries, fetch in batches:
+        for entries, coming in batches:
             if not sync.failed:
                 with self._containing_faults(sync):
-                    try:
-                        backlog.add(entries, fetch())
-                    except Exception:
-                        backlog.flush()  # what was read before the fault is good
-                        raise
-                    if is_remote or backlog.is_due():
-                        backlog.flush()
+                    backlog.add(entries, coming)
             if paused := self._should_pause():
                 break
         with self._containing_faults(sync):
@@ -346,84 +334,6 @@ class AccountSync:
 
 def _starts(entries: Sequence[Entry]) -> range:
     return range(0, len(entries), BATCH_SIZE)
-
-
-def _fetched_batches(
-    context: SyncContext, parsers: Parsers, batches: Sequence[_Batch]
-) -> Generator[Callable[[], FetchedBatch], None, None]:
-    """Yield a getter for each batch in order. Later ones are fetched while earlier are stored."""
-    message_count = sum(len(entries) for _, entries in batches)
-    planned = Fetcher(context, parsers, message_count).plan(
-        [Batch(sync.stored.name, sync.epoch, entries) for sync, entries in batches]
-    )
-
-    def fetch(number: int) -> FetchedBatch:
-        sync, _ = batches[number]
-        return FetchedBatch() if sync.failed else planned(number)
-
-    workers = worker_count(message_count)
-    if message_count >= _WORTH_PROCESSES:
-        prepare_for_bulk_work()
-    in_processes = workers and message_count >= _WORTH_PROCESSES
-    if not (in_processes or (context.source.server and len(batches) >= _WORTH_CONNECTING)):
-        yield from (partial(fetch, number) for number in range(len(batches)))
-        return
-    from concurrent.futures import ThreadPoolExecutor
-
-    if in_processes:
-        parsers.use_processes(workers)
-    # One more than there are parsers, so that the next mail is at hand when one is free.
-    # A server allows us three connections, and one stays free for reads.
-    pool = ThreadPoolExecutor(2 if context.source.server else workers + 1)
-    lead = workers + 1 if context.source.server else workers + _LOCAL_LEAD
-    ahead: deque[Callable[[], FetchedBatch]] = deque()
-    try:
-        for number in range(len(batches)):
-            ahead.append(pool.submit(fetch, number).result)
-            if len(ahead) > lead:
-                yield ahead.popleft()
-        while ahead:
-            yield ahead.popleft()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-class _Backlog:
-    """Consecutive batches of one folder that wait to be stored together.
-
-    A crash loses only the work of reading them again.
-    """
-
-    def __init__(self, sync: FolderSync, store: _SaveBatch) -> None:
-        self._sync = sync
-        self._store = store
-        self._entries: list[Entry] = []
-        self._fetched = FetchedBatch()
-        self._characters = 0
-        self._to_come = len(sync.new)
-        self._due = 0.0  # the first batch waits for no other
-
-    def add(self, entries: Sequence[Entry], fetched: FetchedBatch) -> None:
-        self._entries += entries
-        self._to_come -= len(entries)
-        self._fetched.indexed.update(fetched.indexed)
-        self._fetched.errors.update(fetched.errors)
-        self._characters += sum(
-            [len(each.words.body) + len(each.words.quoted) for each in fetched.indexed.values()]
-        )
-
-    def is_due(self) -> bool:
-        # Nothing overlaps the last commit, so it should be small.
-        is_near_the_end = self._to_come < min(len(self._entries), _LAST_COMMIT)
-        is_full = self._characters >= _COMMIT_CHARACTERS
-        return is_full or is_near_the_end or time.monotonic() >= self._due
-
-    def flush(self) -> None:
-        entries, fetched = self._entries, self._fetched
-        self._entries, self._fetched, self._characters = [], FetchedBatch(), 0
-        if entries:
-            self._store(self._sync, entries, fetched)
-        self._due = time.monotonic() + _COMMIT_SECONDS
 
 
 @contextlib.contextmanager

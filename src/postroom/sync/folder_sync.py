@@ -16,14 +16,13 @@ from postroom.model.errors import Stale
 from postroom.model.folders import Entry, Folder
 from postroom.model.ids import message_number
 from postroom.model.message import Extent
-from postroom.model.reader import Batch, Checkpoint, Fetched, Scan
+from postroom.model.reader import Batch, Checkpoint, Fetched, FileReader, Scan
 from postroom.sync.context import SyncContext
 from postroom.sync.folder_layout import FolderLayout
-from postroom.sync.parsers import Parsers
+from postroom.sync.parsers import Parsers, chunks
 from postroom.system.database import Transaction
 
 _HEADERS_PER_MESSAGE = 10  # that cost as much to download
-_CHUNK_BYTES = 2_000_000  # parsing is quicker in long runs
 UNREADABLE = "of its messages could not be read"
 # A status of the catalog: mail has left a folder, and may be in one that was scanned earlier.
 MAIL_MOVING = "unsettled"
@@ -56,7 +55,8 @@ class Fetcher:
         """Return a function that fetches one of these by its number. Threads may share it."""
         context, server = self._context, self._context.source.server
         first = self._first_extent(context.may_download_text())
-        ahead = server.read_ahead(batches, first, context.bytes_left) if server else None
+        budget = context.bytes_left, self._count
+        ahead = server.read_ahead(batches, first, *budget) if server else None
 
         def fetch(number: int) -> FetchedBatch:
             folder, epoch, entries = batches[number]
@@ -65,23 +65,49 @@ class Fetcher:
             def read(wanted: Sequence[str], extent: Extent) -> Iterator[Fetched]:
                 if ahead and extent is first and len(wanted) == len(locators):
                     return ahead.fetch(number)
-                return context.source.reader.fetch(folder, epoch, wanted, extent)
+                return self._read(folder, epoch, wanted, extent)
 
-            return self._fetch(read, locators)
+            return self._fetch(read, locators, self._read_by_worker(folder, epoch, locators))
 
         return fetch
 
     def fetch(self, folder: str, epoch: str, locators: Sequence[str]) -> FetchedBatch:
-        return self._fetch(partial(self._context.source.reader.fetch, folder, epoch), locators)
+        return self._fetch(partial(self._read, folder, epoch), locators, FetchedBatch())
+
+    def _read(
+        self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
+    ) -> Iterator[Fetched]:
+        byte_count = 0
+        try:
+            for copy in self._context.source.reader.fetch(folder, epoch, locators, extent):
+                byte_count += len(copy.raw)
+                yield copy
+        finally:
+            self._count(byte_count)
+
+    def _count(self, byte_count: int) -> None:
+        if self._is_remote and byte_count:
+            self._context.traffic.add(byte_count)
+
+    def _read_by_worker(self, folder: str, epoch: str, locators: Sequence[str]) -> FetchedBatch:
+        """Return what a worker can read by itself, which spares the writer's process the bytes."""
+        reader = self._context.source.reader
+        may_read = self._parsers.workers and not self._context.catalog.headers_only
+        if not (may_read and isinstance(reader, FileReader)):
+            return FetchedBatch()
+        fetch = reader.picklable_fetch(folder, epoch, locators)
+        return FetchedBatch(self._parsers.fetch_and_parse(fetch) if fetch else {})
 
     def _first_extent(self, wants_text: bool) -> Extent:
         """Text that may have been downloaded before is fetched only once its headers are known."""
         return Extent.TEXT if wants_text and not self._has_downloads else Extent.HEADERS
 
     def _fetch(
-        self, read: Callable[[Sequence[str], Extent], Iterator[Fetched]], locators: Sequence[str]
+        self,
+        read: Callable[[Sequence[str], Extent], Iterator[Fetched]],
+        locators: Sequence[str],
+        fetched: FetchedBatch,
     ) -> FetchedBatch:
-        fetched = FetchedBatch()
         wants_text = self._context.may_download_text()
         if self._first_extent(wants_text) is Extent.HEADERS:
             heads = read(locators, Extent.HEADERS)
@@ -94,18 +120,12 @@ class Fetcher:
         return fetched
 
     def _readable(self, copies: Iterable[Fetched], fetched: FetchedBatch) -> Iterator[Fetched]:
-        byte_count = 0
-        try:
-            for copy in copies:
-                byte_count += len(copy.raw)
-                if copy.error:
-                    fetched.errors[copy.locator] = copy.error
-                else:
-                    fetched.errors.pop(copy.locator, None)
-                    yield copy
-        finally:
-            if self._is_remote and byte_count:
-                self._context.traffic.add(byte_count)
+        for copy in copies:
+            if copy.error:
+                fetched.errors[copy.locator] = copy.error
+            else:
+                fetched.errors.pop(copy.locator, None)
+                yield copy
 
     def _downloaded_before(self, heads: Sequence[Fetched]) -> Iterator[Fetched]:
         """Yield the earlier download of each message that has one, and otherwise its headers."""
@@ -135,7 +155,7 @@ class Fetcher:
     def _parse(self, copies: Iterable[Fetched], fetched: FetchedBatch) -> None:
         if self._context.catalog.headers_only:
             copies = (copy._replace(extent=Extent.HEADERS, excerpt="") for copy in copies)
-        for chunk in _chunks(copies):
+        for chunk in chunks(copies):
             parsed = list(zip(self._parsers.parse(chunk), chunk, strict=True))
             fetched.indexed.update((copy.locator, message) for message, copy in parsed)
             if self._is_remote:
@@ -144,19 +164,6 @@ class Fetcher:
                     for message, copy in parsed
                     if copy.extent != Extent.HEADERS
                 )
-
-
-def _chunks(copies: Iterable[Fetched]) -> Iterator[list[Fetched]]:
-    chunk: list[Fetched] = []
-    size = 0
-    for copy in copies:
-        chunk.append(copy)
-        size += len(copy.raw)
-        if size > _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
 
 
 class FolderSync:

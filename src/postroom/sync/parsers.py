@@ -6,9 +6,9 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from postroom.catalog.indexed_message import IndexedMessage, index_messages
 from postroom.model.message import Extent
@@ -21,14 +21,19 @@ if TYPE_CHECKING:  # a sync that finds nothing new does without this, and withou
 _NICENESS = 3
 # One process writes the catalog, and it cannot keep up with more.
 _MOST_WORKERS = 3
-# The writer leaves part of its core idle. A parser there repays its start only in a long sync.
-# So does a lone parser: beside the writer it costs a fifth more CPU, and saves hardly any time.
-_WORTH_SHARING = 10_000
+# Below this many messages, starting processes costs more than it saves.
+_WORTH_PROCESSES = 1000
+# The writer leaves part of its core idle. A parser there repays its start only in a long sync,
+# or where it starts while we wait for a server.
+_WORTH_SHARING, _WORTH_SHARING_FOR_SERVER = 10_000, 3000
+_CHUNK_BYTES = 2_000_000  # parsing is quicker in long runs
+_READY = b"ready"
+_LENGTH_BYTES = 8
 _PIPE_BYTES = 1 << 20
 
 
 @cache
-def prepare_for_bulk_work() -> None:
+def _prepare_for_bulk_work() -> None:
     # glibc returns freed memory at once, only to fault it in again for the next message. But it
     # keeps twice the largest block that it has seen freed (mallopt(3), M_MMAP_THRESHOLD), and
     # this one costs nothing, since it is never touched.
@@ -37,14 +42,39 @@ def prepare_for_bulk_work() -> None:
     atexit.register(gc.freeze)
 
 
-def send(pipe: IO[bytes], value: Sequence[object]) -> None:
-    """Send plain tuples and lists, which pickle several times faster than named tuples."""
+def chunks(copies: Iterable[Fetched]) -> Iterator[list[Fetched]]:
+    """Group copies for parsing, so that only so many bytes are held at once."""
+    chunk: list[Fetched] = []
+    size = 0
+    for copy in copies:
+        chunk.append(copy)
+        size += len(copy.raw)
+        if size > _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _send(pipe: IO[bytes], value: object) -> None:
+    """Plain tuples and lists pickle several times faster than named tuples."""
+    import io
     import pickle
 
-    pickler = pickle.Pickler(pipe, pickle.HIGHEST_PROTOCOL)
+    pickler = pickle.Pickler(pickled := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
     pickler.fast = True  # no cycles, so no need to remember each object
     pickler.dump(value)
+    pipe.write(pickled.tell().to_bytes(_LENGTH_BYTES))
+    pipe.write(pickled.getbuffer())
     pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes:
+    """Read a whole pickle at once, since after each read a thread must wait for the GIL."""
+    length = int.from_bytes(pipe.read(_LENGTH_BYTES))
+    if not length or len(pickled := pipe.read(length)) < length:
+        raise EOFError
+    return pickled
 
 
 def main() -> None:
@@ -57,97 +87,133 @@ def main() -> None:
     # Parsing makes many short-lived objects and few cycles.
     gc.freeze()
     gc.set_threshold(200_000)
-    prepare_for_bulk_work()
+    _prepare_for_bulk_work()
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
+    answers.write(_READY)
+    answers.flush()
     while True:
         try:
-            account_key, copies = pickle.load(requests)
+            account_key, work = pickle.loads(_receive(requests))
         except EOFError:
             return
-        indexed = index_messages(account_key, map(Fetched._make, copies))
-        send(answers, list(map(tuple, indexed)))
+        copies = work() if callable(work) else map(Fetched._make, work)
+        locators: list[str] = []
+        indexed: list[tuple[Any, ...]] = []
+        for chunk in chunks(copies):
+            locators += [copy.locator for copy in chunk]
+            indexed += map(tuple, index_messages(account_key, chunk))
+        _send(answers, (locators, indexed))
 
 
 if __name__ == "__main__":
     main()
 
 
-def worker_count(message_count: int = 0) -> int:
+def worker_count(message_count: int, *, is_remote: bool = False) -> int:
     """How many processes should parse beside the one that writes."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    if cores > 1 and message_count >= _WORTH_SHARING:
+    if cores > 1 and message_count >= (_WORTH_SHARING_FOR_SERVER if is_remote else _WORTH_SHARING):
         return min(cores, _MOST_WORKERS)
-    return min(cores - 1, _MOST_WORKERS) if cores > 2 else 0
+    # A lone parser beside the writer costs a fifth more CPU, and saves hardly any time.
+    return min(cores - 1, _MOST_WORKERS) if cores > 2 and message_count >= _WORTH_PROCESSES else 0
 
 
 class Parsers:
-    """Parses in the calling thread or, after `use_processes`, in a pool of worker processes."""
+    """Parses in the calling thread or, once it has `workers`, in that many processes."""
 
     def __init__(self, account_key: str) -> None:
-        self.in_processes = False
+        self.workers = 0
         self._account_key = account_key
         self._idle: list[Popen[bytes]] = []
-        self._turns = threading.Semaphore()
+        self._starting: list[Popen[bytes]] = []
+        self._turns = threading.Semaphore(0)
+
+    def prepare_for(self, message_count: int, *, is_remote: bool) -> None:
+        """Start the workers that so many messages repay. Call this while no thread is parsing."""
+        if message_count >= _WORTH_PROCESSES:
+            _prepare_for_bulk_work()
+            self.use_processes(worker_count(message_count, is_remote=is_remote))
 
     def use_processes(self, count: int) -> None:
-        """Call this while no thread is parsing."""
-        self.in_processes = True
-        self._turns = threading.Semaphore(count)
+        self.workers, self._turns = count, threading.Semaphore(count)
+        with contextlib.suppress(OSError):
+            while len(self._idle) + len(self._starting) < count:
+                self._starting.append(_start())
 
     def parse(self, copies: Sequence[Fetched]) -> list[IndexedMessage]:
-        if not self.in_processes or not copies:
+        if not self.workers or not copies:
             return index_messages(self._account_key, copies)
-        import pickle
-
-        try:
-            with self._turns:
-                return self._parse_in_process(copies)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            if len(copies) > 1:
-                return [message for copy in copies for message in self.parse([copy])]
+        if answer := self._ask(list(map(tuple, copies))):
+            return answer[1]
+        if not self.workers:
+            return self.parse(copies)
+        if len(copies) > 1:
+            return [message for copy in copies for message in self.parse([copy])]
         # This message kills the parser. Its headers still get it listed.
         return index_messages(self._account_key, [copies[0]._replace(extent=Extent.HEADERS)])
 
+    def fetch_and_parse(self, fetch: Callable[[], Iterator[Fetched]]) -> dict[str, IndexedMessage]:
+        """Have a worker call `fetch`. Returns the messages by locator, or none if it fails."""
+        answer = self._ask(fetch)
+        return dict(zip(*answer, strict=True)) if answer else {}
+
     def close(self) -> None:
-        while self._idle:
-            _end(self._idle.pop())
+        self.workers = 0
+        for processes in (self._idle, self._starting):
+            while processes:
+                _end(processes.pop())
 
-    def _parse_in_process(self, copies: Sequence[Fetched]) -> list[IndexedMessage]:
-        try:
-            process = self._idle.pop()
-        except IndexError:
-            try:
-                process = self._start()
-            except (OSError, EOFError):
-                self.in_processes = False
-                return index_messages(self._account_key, copies)
-        indexed = self._ask(process, copies)
-        self._idle.append(process)
-        return indexed
-
-    def _start(self) -> "Popen[bytes]":
-        import subprocess
-
-        # -P: a folder named like a module in the working directory must not be imported.
-        command = [sys.executable, "-P", "-m", "postroom.sync.parsers"]
-        pipe = subprocess.PIPE
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-        _widen_pipes(process)
-        self._ask(process, [])  # a process that cannot start is no fault of a message
-        return process
-
-    def _ask(self, process: "Popen[bytes]", copies: Sequence[Fetched]) -> list[IndexedMessage]:
+    def _ask(self, work: object) -> tuple[list[str], list[IndexedMessage]] | None:
+        """Return locators and their messages, or None if the worker died or none could start."""
         import pickle
 
-        assert process.stdin and process.stdout
+        process = None
+        with self._turns:
+            try:
+                process = self._take()
+                assert process.stdin and process.stdout
+                _send(process.stdin, (self._account_key, work))
+                answer = _receive(process.stdout)
+            except BaseException as fault:
+                if process:
+                    _end(process)
+                if isinstance(fault, OSError | EOFError):
+                    return None
+                raise
+            self._idle.append(process)
+        locators, indexed = pickle.loads(answer)
+        return locators, list(map(IndexedMessage._make, indexed))
+
+    def _take(self) -> "Popen[bytes]":
+        with contextlib.suppress(IndexError):
+            return self._idle.pop()
+        process = None
         try:
-            send(process.stdin, (self._account_key, list(map(tuple, copies))))
-            return list(map(IndexedMessage._make, pickle.load(process.stdout)))
-        except BaseException:
-            _end(process)
+            with contextlib.suppress(IndexError):
+                process = self._starting.pop()
+            process = process or _start()
+            assert process.stdout
+            if process.stdout.read(len(_READY)) != _READY:
+                raise EOFError
+        except (OSError, EOFError):
+            self.workers = 0  # a process that cannot start is no fault of a message
+            if process:
+                _end(process)
             raise
+        return process
+
+
+def _start() -> "Popen[bytes]":
+    import subprocess
+
+    # -P: a folder named like a module in the working directory must not be imported.
+    command = [sys.executable, "-P", "-m", "postroom.sync.parsers"]
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+    _widen_pipes(process)
+    return process
 
 
 def _widen_pipes(process: "Popen[bytes]") -> None:

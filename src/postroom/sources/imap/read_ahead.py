@@ -43,10 +43,12 @@ class ReadAhead:
         batches: Sequence[Batch],
         extent: Extent,
         bytes_left: Callable[[], float],
+        count_bytes: Callable[[int], None],
         fetch_together: Callable[[Sequence[FetchRequest], Sequence[bytes]], list[Items]],
         fetch_alone: Callable[[str, str], ImapFetch],
     ) -> None:
-        self._batches, self._extent, self._bytes_left = batches, extent, bytes_left
+        self._batches, self._extent = batches, extent
+        self._bytes_left, self._count_bytes = bytes_left, count_bytes
         self._fetch_together, self._fetch_alone = fetch_together, fetch_alone
         self._item = HEADER if extent is Extent.HEADERS else WHOLE
         self._turn = threading.Lock()
@@ -72,8 +74,15 @@ class ReadAhead:
                 rest.append(uid)
                 if items:  # what was said of it is in doubt
                     metadata.pop(uid, None)
-        if rest:
-            yield from self._fetch_alone(folder, epoch).messages(rest, self._extent, metadata)
+        if not rest:
+            return
+        byte_count = 0
+        try:
+            for copy in self._fetch_alone(folder, epoch).messages(rest, self._extent, metadata):
+                byte_count += len(copy.raw)
+                yield copy
+        finally:
+            self._count_bytes(byte_count)
 
     def _take(self, number: int) -> _Ready:
         with self._turn:
@@ -88,35 +97,41 @@ class ReadAhead:
             return self._ready.pop(number, _Ready({}, {}))
 
     def _step_bytes(self) -> float:
-        """A download counts against the day's budget only when it is asked for, two steps on."""
+        """A step leaves some of the day's budget, or its mail would not be asked for."""
         return STEP_BYTES if self._item == HEADER else min(STEP_BYTES, self._bytes_left() / 2)
 
     def _step(self, start: int, room: float) -> dict[int, _Ready]:
         """Cover the batch `start`, and as many more as have `room`, in bytes."""
-        self._measure(start)
+        self._measure(start, room)
         wanted: dict[int, list[int]] = {}
+        expected = 0
         for number, metadata in self._measured.items():
             sizes = self._download_sizes(metadata)
-            if (room := room - sum(sizes.values())) < 0:
+            if (more := expected + sum(sizes.values())) > room:
                 break
-            wanted[number] = list(sizes)
+            wanted[number], expected = list(sizes), more
         if not wanted:  # one batch is too much to hold
             return {start: _Ready(self._measured.pop(start), {})}
+        self._count_bytes(expected)  # beforehand, since the process may end at any moment
         contents = self._ask(wanted, (SIZE, self._item))
+        raws = (items.get(self._item) for found in contents.values() for items in found.values())
+        self._count_bytes(sum(len(raw) for raw in raws if isinstance(raw, bytes)) - expected)
         return {n: _Ready(self._measured.pop(n), contents[n]) for n in wanted}
 
-    def _measure(self, start: int) -> None:
-        """Learn the sizes in a step's batches, unless an earlier step has left some over."""
+    def _measure(self, start: int, room: float) -> None:
+        """Learn the sizes in more batches, unless those that are known fill the step."""
         self._measured = {n: each for n, each in self._measured.items() if n >= start}
-        if self._measured:
+        known = sum(sum(self._download_sizes(each).values()) for each in self._measured.values())
+        if self._measured and known >= room:
             return
         wanted: dict[int, list[int]] = {}
         count = 0
-        for number in range(start, min(start + _STEP_BATCHES, len(self._batches))):
-            wanted[number] = self._uids(number)
-            if (count := count + len(wanted[number])) >= STEP_MESSAGES:
+        for number in range(start + len(self._measured), start + _STEP_BATCHES):
+            if number == len(self._batches) or count >= STEP_MESSAGES:
                 break
-        self._measured = {
+            wanted[number] = self._uids(number)
+            count += len(wanted[number])
+        self._measured |= {
             number: {uid: items for uid, items in found.items() if isinstance(items.get(SIZE), int)}
             for number, found in self._ask(wanted, (DATE, SIZE)).items()
         }

@@ -217,10 +217,14 @@ class ImapReader:
         yield from self._fetch_of(folder, epoch).messages(responses.uids_of(locators), extent)
 
     def read_ahead(
-        self, batches: Sequence[Batch], extent: Extent, bytes_left: Callable[[], float]
+        self,
+        batches: Sequence[Batch],
+        extent: Extent,
+        bytes_left: Callable[[], float],
+        count_bytes: Callable[[int], None],
     ) -> BatchReader:
         together = partial(self._fetch_together, self.pool.closings)
-        return ReadAhead(batches, extent, bytes_left, together, self._fetch_of)
+        return ReadAhead(batches, extent, bytes_left, count_bytes, together, self._fetch_of)
 
     def _fetch_together(
         self, closings: int, requests: Sequence[FetchRequest], items: Sequence[bytes]

@@ -8,7 +8,7 @@ import re
 import stat
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
@@ -134,6 +134,13 @@ def fetch_file(path: str | Path, locator: str, extent: Extent) -> Fetched | None
         cause = getattr(error, "strerror", None) or error
         problem = f"Cannot read {storable(os.fspath(path))}: {cause}."
         return Fetched(locator, b"", Extent.WHOLE, 0, error=problem)
+
+
+def fetch_files(paths: Mapping[str, str]) -> Iterator[Fetched]:
+    """Yield the messages in those of these files, by locator, that can be read."""
+    for locator, path in paths.items():
+        if (fetched := fetch_file(path, locator, Extent.WHOLE)) and not fetched.error:
+            yield fetched
 
 
 def as_fetched(

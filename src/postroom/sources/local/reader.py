@@ -1,6 +1,7 @@
 """One `MailReader` for every kind of folder on disk."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -9,7 +10,7 @@ from postroom.model.folders import Entry, Folder
 from postroom.model.message import Extent
 from postroom.model.reader import Checkpoint, Fetched, Scan
 from postroom.sources.local.archive_cache import ArchiveCache
-from postroom.sources.local.files import storable
+from postroom.sources.local.files import fetch_files, storable
 from postroom.sources.roles import with_roles
 
 Known = Callable[[], Mapping[str, Entry]]
@@ -22,7 +23,7 @@ class LocalFolder(Protocol):
 
     A reader keeps a folder from one listing to the next. If it is made from more than its path,
     give it an attribute `version`, which differs when it must be replaced. It may also have
-    a `role`, if its format declares one.
+    a `role`, if its format declares one, and `last_paths`, as a `Maildir` has.
     """
 
     kind: str  # for people to read
@@ -70,10 +71,20 @@ class LocalReader:
     def fetch(
         self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
     ) -> Iterator[Fetched]:
+        return self._in_epoch(folder, epoch).fetch(locators, extent)
+
+    def picklable_fetch(
+        self, folder: str, epoch: str, locators: Sequence[str]
+    ) -> Callable[[], Iterator[Fetched]] | None:
+        """As `FileReader` has it, for a folder that has `last_paths`."""
+        last_paths = getattr(self._in_epoch(folder, epoch), "last_paths", None)
+        return partial(fetch_files, last_paths(locators)) if last_paths else None
+
+    def _in_epoch(self, folder: str, epoch: str) -> LocalFolder:
         found = self.folder(folder)
         if found.epoch() != epoch:
             raise Stale(f"{folder} was renumbered since it was listed.", hint="Call sync_mail.")
-        return found.fetch(locators, extent)
+        return found
 
     def close(self) -> None:
         self._folders = {}

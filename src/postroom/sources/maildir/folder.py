@@ -91,6 +91,11 @@ class Maildir:
                 else:
                     moved.append(locator)
 
+    def last_paths(self, locators: Sequence[str]) -> dict[str, str]:
+        """Return where these files were at the last listing, by locator."""
+        start, find = f"{self.path}{os.sep}", self._last_seen.path
+        return {locator: start + name for locator in locators if (name := find(locator))}
+
     def _read(self, name: str, locator: str, extent: Extent) -> Fetched | None:
         return fetch_file(f"{self.path}{os.sep}{name}", locator, extent)
 

@@ -161,6 +161,9 @@ class MirroredFolder:
     def fetch(self, locators: Sequence[str], extent: Extent) -> Iterator[Fetched]:
         return self._maildir.fetch(locators, extent)
 
+    def last_paths(self, locators: Sequence[str]) -> dict[str, str]:
+        return self._maildir.last_paths(locators)
+
     def _watched(self, state_file: Path) -> list[Path]:
         return [*self._maildir.watched(), state_file, journal_of(state_file), self._validity_file]
 
