@@ -16,7 +16,14 @@ from postroom.cli.terminal import warn
 from postroom.config.settings import find_places
 from postroom.model.errors import ConfigError, describe
 from postroom.system.files import make_private_folder
-from postroom.system.installation import COPY_MARK, LAUNCHER, PACKAGES, extras_in, is_temporary
+from postroom.system.installation import (
+    COPY_FOLDER,
+    COPY_MARK,
+    LAUNCHER,
+    PACKAGES,
+    extras_in,
+    is_temporary,
+)
 from postroom.system.locks import FileLock
 from postroom.system.processes import command_line
 
@@ -33,7 +40,7 @@ def lasting_python() -> Path:
     if not is_temporary():
         # Not resolved: it is the link that selects a virtual environment.
         return Path(os.path.abspath(sys.executable))
-    folder = find_places().state_dir / "program"
+    folder = find_places().state_dir / COPY_FOLDER
     lock = FileLock(folder.parent / "locks" / "program")
     try:
         make_private_folder(folder.parent)
