@@ -4,12 +4,14 @@ import os
 import re
 import shutil
 from contextlib import closing
+from datetime import UTC, datetime
 
 import apsw
 import pytest
 
 from postroom.catalog.catalog import Catalog, generation
 from postroom.catalog.downloads import Downloads
+from postroom.features.briefing import mail_lists
 from postroom.model.errors import CacheReplaced
 from postroom.model.message import Extent
 from postroom.model.reader import Fetched
@@ -127,6 +129,25 @@ def test_one_who_still_has_the_old_file_open_follows_and_spares_the_new(tmp_path
         with first.reading() as db:
             assert db.value("SELECT value FROM status WHERE key = 'kept'") == 1
             assert generation(db) != old_generation  # a sync under way starts over
+
+
+def test_a_read_starts_over_if_the_catalog_is_replaced_under_it(maildir, monkeypatch):
+    request = mail("Figures", "Could you send them?", to=maildir.email, date=datetime.now(UTC))
+    maildir.deliver("INBOX", request)
+    with opened(maildir.config) as tools:
+        [asked] = tools.get_briefing()["needs_reply"]
+        tools.follow_up(ids=[asked["id"]], action="done")
+        database, read_marks = tools.room.accounts[0].catalog.database, mail_lists.FollowUps
+
+        def replace_first(*arguments):
+            monkeypatch.setattr(mail_lists, "FollowUps", read_marks)
+            database.replace_damaged(database.file_id(), "a test")
+            marks = read_marks(*arguments)
+            tools.sync_mail()
+            return marks
+
+        monkeypatch.setattr(mail_lists, "FollowUps", replace_first)
+        assert {"needs_reply", "incomplete"}.isdisjoint(tools.get_briefing())
 
 
 def test_new_mail_is_reported_after_a_rebuild(maildir):

@@ -10,7 +10,7 @@ from postroom.catalog.counts import folder_sizes
 from postroom.catalog.view import View
 from postroom.features.call import Call
 from postroom.features.results import sentence
-from postroom.model.errors import StorageError, describe, with_message
+from postroom.model.errors import CacheReplaced, StorageError, describe, with_message
 from postroom.sync import coverage
 from postroom.sync.context import SyncRequest
 
@@ -34,6 +34,7 @@ class ReadSession:
         self.call, self.room = call, call.room
         self.accounts = call.room.chosen(account, call.tool)
         self.gaps = call.room.left_out(account, call.tool)
+        self._tokens: dict[Account, object] = {}  # of the catalog files that it first saw
         self._checking = self._check(call) if syncs else set()
 
     def _check(self, call: Call) -> set[Account]:
@@ -72,6 +73,11 @@ class ReadSession:
                     if len(self.accounts) == 1:
                         raise
                     self.note(account, [describe(fault)])
+            for account, view in views.items():
+                # What earlier views gave, row numbers above all, means nothing in another file.
+                token = get_status(view.db, "token")
+                if self._tokens.setdefault(account, token) != token:
+                    raise CacheReplaced("The cache is being rebuilt.", hint="Call again.")
             yield views
 
     def require_mail(self, views: Mapping[Account, View]) -> None:
