@@ -358,6 +358,19 @@ def test_killed_at_any_write_the_same_call_makes_one_event_and_at_most_one_mail(
     assert fatal > 5
 
 
+def test_an_event_whose_mail_is_discarded_is_still_the_latest_change(tools, smtp, file):
+    tools.manage_folder(action="create", name="Flat")
+    smtp.drop_reply = True
+    made = create(tools, [BO])
+    assert made["status"] == "unknown"
+    smtp.drop_reply = False
+    open_outbox(tools.room).discard(made["operation"])
+    assert tools.undo()["undone"] == made["operation"]
+    assert "Plan" not in file.read_text()
+    assert taken(smtp) == [(BO, "CANCEL", 1), (BO, "REQUEST", 0)]
+    assert "Flat" in tools.undo()["summary"]
+
+
 def answers(tools, made, **more):
     [item] = tools.list_events(id=made["id"], **more)["items"]
     return [each["answer"] for each in item["attendees"]]

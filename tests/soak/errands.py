@@ -12,7 +12,7 @@ from postroom.outbox.items import State
 CAP = 4  # on the changes in one call, in place of 1,000
 # By the first word of the subject: how many lie in the Inbox at first, and where a plan puts them.
 TIDIED = {
-    "news": (CAP + 3, "Archive"),
+    "news": (2 * CAP + 2, "Archive"),
     "unwanted": (CAP + 1, "INBOX"),
     "bill": (2, "Projects"),
     "ticket": (2, "Trash"),

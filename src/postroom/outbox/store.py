@@ -255,9 +255,21 @@ def swap(
         f" WHERE operation = ?5 AND state IN {_quoted(before)} RETURNING 1",
         (after.value, int(time.time()), note, keeps_approval, serial),
     )
-    if swapped and after in (State.CANCELLED, State.EXPIRED):
+    if swapped and after in (State.CANCELLED, State.EXPIRED) and not _has_changed_store(db, serial):
         journal.close(db, serial)
     return bool(swapped)
+
+
+def _has_changed_store(db: Transaction, serial: int) -> bool:
+    """Whether the item has left an undo something to do, such as an event whose mail is unsent."""
+    return bool(
+        db.value(
+            "SELECT 1 FROM journal JOIN outbox USING(operation) WHERE operation = ?"
+            " AND kind = 'record' AND (status = 'done'"
+            " OR status != 'failed' AND outbox.details ->> 'each' IS NOT NULL)",
+            (serial,),
+        )
+    )
 
 
 def restorable(db: Transaction) -> list[int]:
