@@ -18,7 +18,7 @@ from postroom.formats.vcard import cards as card_files
 from postroom.sources import refused_logins
 from postroom.sources.dav.sync import Subscription
 from postroom.sources.http import HttpClient
-from postroom.sources.vdir import collection, parsed_files
+from postroom.sources.vdir import collection, packed, parsed_files
 from postroom.system.locks import FileLock
 from postroom.tools.dispatch import answer
 from tests.support.agenda_stores import BuiltInBook, OneFile, Vdir
@@ -318,3 +318,28 @@ def test_the_quick_ways_to_split_a_file_agree_with_parsing_it(monkeypatch):
     monkeypatch.setattr(components, "_boundaries", components._BOUNDARY.finditer)
     monkeypatch.setattr(card_files, "_lines_around_cards", card_files.card_lines)
     assert quick == split()
+
+
+@pytest.mark.parametrize("kind", ["file", "vdir"])
+def test_a_store_that_is_read_in_pieces_is_read_whole(kind, tmp_path, parsed, monkeypatch):
+    monkeypatch.setattr(collection, "_FILES_AT_ONCE", 3)
+    monkeypatch.setattr(packed, "_CHUNK", 2)
+    texts = [*map(meeting, range(6)), meeting(6).replace("UID:e6", "UID:e0")]
+    path = tmp_path / "home.ics"
+    if kind == "file":
+        path.write_bytes(calendar(*texts).encode())
+    else:
+        path.mkdir()
+        for number, pair in enumerate([texts[:2], *([each] for each in texts[2:])]):
+            (path / f"{number}.ics").write_bytes(calendar(*pair).encode())
+
+    def titles():
+        return [each["title"][8:] for each in tools.list_events(query="meeting")["items"]]
+
+    with opened(f"[calendars.home]\npath = '{path}'\n") as tools:
+        assert titles() == [*"0123456"]
+        tools.manage_event(action="update", id="e4", title="Meeting four")
+        removal = tools.manage_event(action="delete", id="e5")["operation"]
+        assert titles() == [*"0123", "four", "6"]
+        tools.undo(operation=removal)
+        assert titles() == [*"0123", "four", *"56"]

@@ -155,6 +155,6 @@ def _facts(record: Record) -> tuple[bool, int, int, int, str | None, str]:
     return is_task, first, last, weeks, next(iter(series.problems), None), words
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)  # at about 4 kB each
 def _series(packed: bytes) -> Series:
     return Series(unpack_text(packed))

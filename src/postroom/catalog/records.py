@@ -6,8 +6,9 @@ Each record is parsed once, by whichever process first sees it.
 import contextlib
 import hashlib
 import json
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -23,6 +24,7 @@ from postroom.model.stores import (
 from postroom.system.cache_database import CacheDatabase, FileId
 from postroom.system.database import Transaction
 from postroom.system.locks import FileLock
+from postroom.system.memory import give_back_memory
 
 # `revision` counts the transactions that changed records. A record has that of its last change.
 _SCHEMA = """
@@ -31,6 +33,7 @@ CREATE TABLE versions (key TEXT PRIMARY KEY, version TEXT NOT NULL) WITHOUT ROWI
 """
 _BATCH = 2000  # records in a transaction, so that a process that is ended loses little
 _CACHE_KIB = 2000  # small, since a connection lasts for only one call or update
+_MUCH_WORK_SECONDS = 0.5
 _UNFINISHED = "it is still being indexed, so some of it may be missing or old (call again soon)"
 
 
@@ -58,10 +61,14 @@ class RecordIndex(ABC):
 
     def update(self, give_up: Callable[[], bool] = lambda: False) -> list[str]:
         """Bring the index up to date with the store, and return clauses on what it lacks."""
+        began = time.thread_time()
         try:
             return self._update(give_up)
         except CacheReplaced:
             return self._update(give_up)
+        finally:
+            if time.thread_time() - began > _MUCH_WORK_SECONDS:
+                give_back_memory()
 
     @contextlib.contextmanager
     def unchanging(self) -> Iterator[None]:
@@ -132,10 +139,9 @@ class RecordIndex(ABC):
             while True:
                 with self._database.reading() as db:
                     revision = db.value("SELECT revision FROM listing")
-                    known = dict(db.rows("SELECT key, version FROM versions"))
-                stamp, listing = self._listing(stamp, known)
+                stamp, listing = self._listing(stamp)
                 with contextlib.suppress(_Overtaken):
-                    return self._take(stamp, listing, known, revision, give_up)
+                    return self._take(stamp, listing, revision, give_up)
                 if give_up():
                     return False
         finally:
@@ -148,33 +154,43 @@ class RecordIndex(ABC):
                 with contextlib.suppress(OSError):
                     each.unlink()
 
-    def _listing(self, stamp: str, known: Mapping[str, str]) -> tuple[str, RecordListing]:
+    def _versions(self) -> dict[str, str]:
+        with self._database.reading() as db:
+            return dict(db.stream("SELECT key, version FROM versions"))
+
+    def _listing(self, stamp: str) -> tuple[str, RecordListing]:
         reader = self.store.reader
         if isinstance(reader, VersionedReader):
-            return stamp, reader.listing_since(known)
+            return stamp, reader.listing_since(self._versions())
         if isinstance(reader, ContentStampedReader):
             own, listing = reader.stamped_listing()
-            stamp = stamp if own is None else own
-        else:
-            listing = reader.listing()
-        records = [Record(key, text, _digest(text)) for key, text, _ in listing.records]
-        return stamp, listing._replace(records=records)
+            return stamp if own is None else own, listing
+        return stamp, reader.listing()
+
+    def _versioned(self, records: Iterable[Record]) -> Iterable[Record]:
+        if isinstance(self.store.reader, VersionedReader):
+            return records
+        return (Record(key, text, _digest(text)) for key, text, _ in records)
 
     def _take(
-        self,
-        stamp: str,
-        listing: RecordListing,
-        known: Mapping[str, str],
-        revision: int | None,
-        give_up: Callable[[], bool],
+        self, stamp: str, listing: RecordListing, revision: int | None, give_up: Callable[[], bool]
     ) -> bool:
-        records = {each.key: each for each in listing.records}
-        changed = (each for key, each in records.items() if each.version != known.get(key))
+        known = self._versions()
+        unlisted = set(known)
+
+        def changes() -> Iterator[Record]:
+            for each in self._versioned(listing.records):
+                unlisted.discard(each.key)
+                if each.version != known.get(each.key):
+                    known[each.key] = each.version  # so that the last of two with one key counts
+                    yield each
+
+        changed = changes()
         while True:
             batch = [*islice(changed, _BATCH)]
             rows = [(each.key, *self._columns(each)) for each in batch]
             is_last = len(batch) < _BATCH
-            gone = [[key] for key in known.keys() - records.keys()] if is_last else []
+            gone = [[key] for key in unlisted] if is_last else []
             with self._database.writing() as db:
                 if db.value("SELECT revision FROM listing") != revision:
                     raise _Overtaken

@@ -118,8 +118,8 @@ class SavedText:
         content = data.removeprefix("\ufeff".encode(codec))
         self._bom, data = data[: len(data) - len(content)], content
         self._wide = "" if codec == "utf-8" else codec
-        self.text = data.decode(self._wide or "latin-1", "replace")
         self._legacy = "" if self._wide or _is_mostly_utf8(data) else detect(data)
+        self.text = data.decode(self._wide or "latin-1", "replace")
         self.line_end = first[0] if (first := _LINE_END.search(self.text)) else "\r\n"
 
     def as_bytes(self, text: str) -> bytes:
@@ -158,5 +158,7 @@ class SavedText:
 
 
 def _is_mostly_utf8(data: bytes) -> bool:
+    if data.isascii():
+        return True
     text = data.decode(errors="replace")
     return 4 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))

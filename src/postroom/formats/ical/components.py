@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from postroom.formats.content_lines import (
@@ -318,9 +319,12 @@ def _plain_entry(text: str) -> tuple[str, str, str, Sequence[str]] | None:
     tzids = _PLAIN_ZONE.findall(unfolded.partition("\nBEGIN:")[0])
     if not plain or len(tzids) != len(_TZID.findall(unfolded)):
         return None
-    # Interned, since thousands of entries have the same few.
-    zones = tuple(sys.intern(each.strip('"').strip()) for each in tzids)
-    return sys.intern(plain[1]), plain[2].strip(), "", zones
+    return sys.intern(plain[1]), plain[2].strip(), "", _zone_names(*tzids)
+
+
+@lru_cache(maxsize=64)  # so that thousands of entries share the same few
+def _zone_names(*written: str) -> tuple[str, ...]:
+    return tuple(each.strip('"').strip() for each in written)
 
 
 def _boundaries(text: str) -> Iterator[re.Match[str]]:
@@ -332,10 +336,10 @@ def _boundaries(text: str) -> Iterator[re.Match[str]]:
 
 
 def _grouped(entries: Sequence[_Part]) -> list[list[_Part]]:
-    by_uid: dict[tuple[str, str], list[_Part]] = {}
+    by_uid: dict[str | tuple[str, str], list[_Part]] = {}
     for part in entries:
-        identity = part.uid or key_of(part.parsed()), part.mark
-        by_uid.setdefault(identity, []).append(part)
+        uid = part.uid or key_of(part.parsed())
+        by_uid.setdefault((uid, part.mark) if part.mark else uid, []).append(part)
     return [group for parts in by_uid.values() for group in _namesakes_apart(parts)]
 
 

@@ -10,7 +10,7 @@ import stat
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,11 +24,13 @@ from postroom.model.errors import (
 )
 from postroom.model.stores import Record, RecordListing
 from postroom.sources.vdir.formats import FileFormat, FileItem, keys_of
+from postroom.sources.vdir.packed import packed
 from postroom.sources.vdir.parsed_files import ParsedFile, ParsedFiles
 from postroom.system.files import make_private_folder, put_in_place, sync_directories
 from postroom.system.locks import FileLock
 
 _COARSEST_CLOCK_SECONDS = 2
+_FILES_AT_ONCE = 1000
 _VERSIONS_KEPT = 200
 _LOCK_SECONDS = 30
 _JOURNAL = b"BEGIN:VJOURNAL"  # not a record, but a file that holds one must not be deleted
@@ -81,18 +83,25 @@ class FileCollection:
     def stamped_listing(self) -> tuple[str | None, RecordListing]:
         if not self._path.exists():
             raise NotFound(f"{self._path} does not exist.")
-        files, gaps = self._read()
-        for name, (_, _, document) in files.items():
-            gaps += [f"in {_shown(name)}, {gap}" if name else gap for gap in document.gaps]
-            if document.is_foreign:
-                gaps.append(f"{_shown(name or self._path.name)} is not {self._format.name}")
-        records = [Record(key, place.item.text) for key, place in _places(files).items()]
-        digest = files[""].digest if "" in files else ""
+        gaps: list[str] = []
+        digest = ""
+
+        def all_items() -> Iterator[FileItem]:
+            nonlocal digest
+            for name, file in self._files(gaps):
+                digest, (items, own_gaps, is_foreign) = file.digest, file.document
+                gaps.extend(f"in {_shown(name)}, {gap}" if name else gap for gap in own_gaps)
+                if is_foreign:
+                    gaps.append(f"{_shown(name or self._path.name)} is not {self._format.name}")
+                yield from items
+
+        items = packed(FileItem, all_items())
+        self._known = {}  # an index has them from now on
+        records = packed(Record, map(Record, keys_of(items), (item.text for item in items)))
         return None if self._path.is_dir() else digest, RecordListing(records, gaps)
 
     def get(self, key: str) -> Record | None:
-        self._known = files = self._read()[0]
-        place = _find(files, key)
+        place = _find(self._read(), key)
         return Record(key, place.item.text) if place else None
 
     def put(self, key: str, text: str | None, expected: Record | None) -> None:
@@ -105,7 +114,7 @@ class FileCollection:
             lock.release()
 
     def _put(self, key: str, text: str | None, expected: str | None) -> None:
-        files = self._read()[0]
+        files = self._read()
         place = _find(files, key)
         if (place.item.text if place else None) != expected:
             raise _changed_meanwhile(self._path / (place.name if place else ""))
@@ -160,23 +169,28 @@ class FileCollection:
     def _names(self) -> list[str]:
         return files_in(self._path, self._format) if self._path.is_dir() else [""]
 
-    def _read(self) -> tuple[dict[str, ParsedFile], list[str]]:
-        """Return the files, and a clause on each file of a folder that cannot be read."""
-        known = self._known or self._parsed.load()
-        files, gaps = {}, []
-        for name in self._names():
-            try:
-                files[name] = self._file(name, known.get(name))
-            except OSError as fault:
-                if name:
-                    gaps.append(f"{_shown(name)} cannot be read ({describe(fault)})")
-                elif not isinstance(fault, FileNotFoundError):
-                    raise
-        if "" not in files:
-            self._parsed.save(known, files)
-        if self._known:
-            self._known = files
-        return files, gaps
+    def _read(self) -> dict[str, ParsedFile]:
+        self._known = files = dict(self._files([]))
+        return files
+
+    def _files(self, gaps: list[str]) -> Iterator[tuple[str, ParsedFile]]:
+        """Yield the files by name. One of a folder that cannot be read gets a clause in `gaps`."""
+        names = self._names()
+        for start in range(0, len(names), _FILES_AT_ONCE):
+            batch, files = names[start : start + _FILES_AT_ONCE], {}
+            known = self._known or self._parsed.load(batch)
+            for name in batch:
+                try:
+                    files[name] = self._file(name, known.get(name))
+                except OSError as fault:
+                    if name:
+                        gaps.append(f"{_shown(name)} cannot be read ({describe(fault)})")
+                    elif not isinstance(fault, FileNotFoundError):
+                        raise
+            if "" not in files:
+                self._parsed.save(known, files)
+            yield from files.items()
+        self._parsed.keep_only(names)
 
     def _file(self, name: str, known: ParsedFile | None) -> ParsedFile:
         signature = self._signature(name)
@@ -191,20 +205,19 @@ class FileCollection:
         return _signature(f"{self._path}{os.sep}{name}" if name else str(self._path))
 
 
-def _places(files: Mapping[str, ParsedFile]) -> dict[str, _Place]:
-    places = [
-        _Place(name, number, item)
-        for name in sorted(files)
-        for number, item in enumerate(files[name].document.items)
-    ]
-    return dict(zip(keys_of([place.item for place in places]), places, strict=True))
+def _places(files: Mapping[str, ParsedFile]) -> Iterator[_Place]:
+    for name in sorted(files):
+        for number, item in enumerate(files[name].document.items):
+            yield _Place(name, number, item)
 
 
 def _find(files: Mapping[str, ParsedFile], key: str) -> _Place | None:
     """Find a record by its key, or by the key that it had while another record shared its UID."""
-    places = _places(files)
-    former = (p for own, p in places.items() if own == p.item.uid and p.item.digest == key)
-    return places.get(key) or next(former, None)
+    keys = keys_of(place.item for place in _places(files))
+    places = zip(keys, _places(files), strict=True)
+    if key in keys:
+        return next(place for own, place in places if own == key)
+    return next((p for own, p in places if own == p.item.uid and p.item.digest == key), None)
 
 
 def _shown(name: str) -> str:

@@ -7,13 +7,14 @@ come to mean another one. Its first change writes the key into it.
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from postroom.formats.content_lines import escape, fold, unescape, unfold, write_line
 from postroom.formats.ical.components import KEY_PROPERTY, CalendarFile
 from postroom.formats.vcard.cards import CardFile
 from postroom.model.stores import StoreKind
+from postroom.sources.vdir.packed import packed
 
 
 class FileItem(NamedTuple):
@@ -46,18 +47,18 @@ class FileFormat(NamedTuple):
 
 def _read_calendar(data: bytes) -> RecordFile:
     file = CalendarFile(data)
-    items = [FileItem(uid, mark, _digest(own), text) for uid, mark, own, text in file.records()]
-    return RecordFile(items, file.gaps, file.is_foreign)
+    items = (FileItem(uid, mark, _digest(own), text) for uid, mark, own, text in file.records())
+    return RecordFile(packed(FileItem, items), file.gaps, file.is_foreign)
 
 
 def _read_cards(data: bytes) -> RecordFile:
     file = CardFile(data)
-    items = [
+    items = (
         FileItem(_value(_UID, card), _value(_MARK, card), _digest("\n".join(card.split())), card)
         for card in file.cards
-    ]
-    gaps = [f"{file.stray} of its lines belong to no card"] if file.stray and items else []
-    return RecordFile(items, gaps, bool(file.stray and not items))
+    )
+    gaps = [f"{file.stray} of its lines belong to no card"] if file.stray and file.cards else []
+    return RecordFile(packed(FileItem, items), gaps, bool(file.stray and not file.cards))
 
 
 def _property(name: str) -> re.Pattern[str]:
@@ -93,14 +94,11 @@ def _digest(content: str) -> str:
     return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
 
 
-def keys_of(items: Sequence[FileItem]) -> list[str]:
+def keys_of(items: Iterable[FileItem]) -> list[str]:
     """Return a distinct key for each item: its mark or UID if unique, or a hash of its content."""
-    names = [item.mark or item.uid for item in items]
-    uses = Counter(names)
-    keys = [
-        name if name and uses[name] == 1 else item.digest
-        for name, item in zip(names, items, strict=True)
-    ]
+    choices = [(item.mark or item.uid, item.digest) for item in items]
+    uses = Counter(name for name, _ in choices)
+    keys = [name if name and uses[name] == 1 else digest for name, digest in choices]
     copies, seen = Counter(keys), Counter[str]()
     for index, key in enumerate(keys):
         if copies[key] > 1:

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from postroom.system.cache_database import CacheDatabase
 _FILE = "vdirs/files-1-{}.sqlite"  # a new version of the parsers starts empty
 _SCHEMA = "CREATE TABLE files (name BLOB PRIMARY KEY, parsed TEXT NOT NULL);"
 _FEWEST_FILES = 200
-_CACHE_KIB = 500  # it is read from start to end, which a cache does not speed up
+_CACHE_KIB = 500  # each row is read once, which a cache does not speed up
 
 
 class ParsedFile(NamedTuple):
@@ -29,35 +29,43 @@ class ParsedFiles:
         path = cache_dir / _FILE.format(name)
         self._database = CacheDatabase(path, [_SCHEMA], cache_kib=_CACHE_KIB)
 
-    def load(self) -> dict[str, ParsedFile]:
+    def load(self, names: Sequence[str]) -> dict[str, ParsedFile]:
         if self._database.path.exists():
+            sql = f"SELECT parsed FROM files WHERE name IN ({', '.join('?' * len(names))})"
             with (
                 contextlib.suppress(StorageError),
                 contextlib.closing(self._database),
                 self._database.reading() as db,
             ):
-                return dict(map(_parsed, db.stream("SELECT parsed FROM files")))
+                return dict(map(_parsed, db.stream(sql, [*map(_key, names)])))
         return {}
 
     def save(self, before: Mapping[str, ParsedFile], files: Mapping[str, ParsedFile]) -> None:
         if len(files) < _FEWEST_FILES and not self._database.path.exists():
             return
         changed = [
-            (name, file)
-            for name, file in files.items()
-            if name not in before or before[name].signature != file.signature
+            (_key(name), json.dumps([name, signature, digest, [*items], *rest]))
+            for name, (signature, digest, (items, *rest)) in files.items()
+            if name not in before or before[name].signature != signature
         ]
-        gone = [[_key(name)] for name in before.keys() - files.keys()]
-        if changed or gone:
+        if changed:
             with (
                 contextlib.suppress(StorageError),
                 contextlib.closing(self._database),
                 self._database.writing_unless_busy() as db,
             ):
+                db.run_many("INSERT OR REPLACE INTO files VALUES (?, ?)", changed)
+
+    def keep_only(self, names: Sequence[str]) -> None:
+        if self._database.path.exists():
+            kept = set(map(_key, names))
+            with (
+                contextlib.suppress(StorageError),
+                contextlib.closing(self._database),
+                self._database.writing_unless_busy() as db,
+            ):
+                gone = [row for row in db.stream("SELECT name FROM files") if row[0] not in kept]
                 db.run_many("DELETE FROM files WHERE name = ?", gone)
-                for name, file in changed:
-                    parsed = json.dumps([name, file.signature, file.digest, *file.document])
-                    db.run("INSERT OR REPLACE INTO files VALUES (?, ?)", [_key(name), parsed])
 
 
 def _key(name: str) -> bytes:
