@@ -56,8 +56,8 @@ class _Forms(NamedTuple):
 
 def briefing_page(room: Postroom, site: Site, more: str, notice: Node) -> Response:
     call = Call(room)
-    result: _Item
-    result, cuts = briefing_and_cuts(call, "yesterday", None, more or None, for_page=True)
+    briefing, cuts = briefing_and_cuts(call, "yesterday", None, more or None, for_page=True)
+    result: _Item = briefing
     forms = None
     if tool_named("follow_up").is_offered(room):
         forms = _Forms(site, json.dumps(last_arrivals(call)), more)
