@@ -5,6 +5,7 @@ The peer needs `pip install recurring-ical-events`. `--no-peer` leaves it out.
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from typing import Any
 
 import pytest
 
+from benchmarks.scale_homes import serving
 from tests.support.calendars import calendar, event
 from tests.support.room import opened
 
@@ -161,6 +163,24 @@ def across_processes(home: Path, is_vdir: bool) -> None:
         sys.exit("A change was missed.")
     row("the next, after one event changed", paging, "indexing", indexing)
     row("a contact, after one card changed", finding, "indexing", indexing)
+    servers_memory(home, with_event)
+
+
+def servers_memory(home: Path, with_event: Path) -> None:
+    shutil.rmtree(home / "cache")
+    with serving(str(home)) as server:
+
+        def row(name: str, tool: str, **arguments: str) -> None:
+            while "incomplete" in server.call(tool, **arguments):
+                time.sleep(1)
+            print(f"  a server's peak, after {name}: {server.peak_memory / 1e6:.0f} MB")
+
+        row("indexing", "sync_mail")
+        row("a search with 5,000 hits", "list_events", query="meeting")
+        with_event.write_bytes(with_event.read_bytes().replace(b"Dentist 0", b"Meeting 0"))
+        row("another program's change", "list_events", query="dentist")
+        new = {"title": "Tea", "start": START.isoformat()}
+        row("a change of its own", "manage_event", action="create", **new)
 
 
 def main() -> None:
