@@ -8,7 +8,6 @@ from functools import partial
 from postroom.app.room import Postroom
 from postroom.model.errors import PostroomError, describe
 from postroom.model.stores import BUILT_IN, Store, StoreKind, StoreProvider
-from postroom.system.memory import give_back_memory
 from postroom.system.threads import Job
 
 # A store that is kept from the tool that lists it is not indexed unasked.
@@ -16,7 +15,6 @@ _TOOLS = {StoreKind.CALENDAR: "list_events", StoreKind.BOOK: "search_contacts"}
 # Every call also looks for changes, so these only keep a large change from waiting for one.
 _DISK_SECONDS, _SERVER_SECONDS = 300, 1800
 _LOOK_SECONDS = 2.0
-_MUCH_WORK_SECONDS = 0.5
 
 
 class IndexJob(Job[list[str]]):
@@ -108,9 +106,5 @@ def _update(room: Postroom, store: Store, give_up: Callable[[], bool]) -> list[s
     from postroom.catalog.events import EventIndex
 
     kind = EventIndex if store.kind == StoreKind.CALENDAR else CardIndex
-    began = time.thread_time()
     with kind(room.places.cache_dir, store) as index:
-        gaps = index.update(give_up)
-    if time.thread_time() - began > _MUCH_WORK_SECONDS:
-        give_back_memory()
-    return gaps
+        return index.update(give_up)
