@@ -1,6 +1,7 @@
 """A folder that only shows mail never makes a plan for duplicates take the last real copy."""
 
 import re
+from functools import partial
 
 import pytest
 
@@ -216,6 +217,17 @@ def test_a_probe_that_the_server_sets_late_is_cleared(twice, monkeypatch):
     twice.tools.manage_folder(action="create", name="House")
     assert marks_in_work(twice.store) == set()
     assert not any("unknown" in each for each in twice.tools.list_operations()["items"])
+
+
+def test_a_late_probe_is_cleared_where_a_move_has_taken_it(twice):
+    cut_off_probe(twice, twice.proxy.before)
+    late = partial(marks_in_work, twice.store, add=["$PostroomProbe"])
+    twice.proxy.before(1, "^UID MOVE", call=late, cut=False)
+    twice.tools.update_mail(ids=twice.ids, from_folder="Work", move_to="Archive")
+    assert twice.tools.subjects("tag:$PostroomProbe") == ["Lease"]
+    twice.tools.manage_folder(action="create", name="Flat")
+    twice.tools.sync_mail()
+    assert twice.tools.subjects("tag:$PostroomProbe") == []
 
 
 def test_a_probe_is_cleared_from_a_renumbered_folder(twice):

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from postroom.catalog import placements
 from postroom.changes import journal
-from postroom.changes.copy_finder import CopyFinder, FoundCopy, by_folder
+from postroom.changes.copy_finder import CopyFinder, FoundCopy, MoveHistory, by_folder
 from postroom.changes.journal import NO_STEP, JournalRow
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.policy import why_not_writable
@@ -127,11 +127,14 @@ class FlagProbe:
         """Unless the command that set the flags `was_answered`, it may yet be carried out."""
         if not rows:
             return
-        # Their folder may have been renumbered.
-        now = self._finder.find([(row.known_as, row.step.message) for row in rows], exactly=False)
+        # A flag that came late may have been moved along, and a folder may have been renumbered.
+        with self._state.reading() as db:
+            history = MoveHistory(db)
+            wanted = [(history.copy(row.known_as, row.serial), row.step.message) for row in rows]
+        now = self._finder.find(wanted, exactly=False)
         rows = [
-            replace(row, known_as=now[row.known_as].location) if row.known_as in now else row
-            for row in rows
+            replace(row, known_as=now[at].location if at in now else at)
+            for row, (at, _) in zip(rows, wanted, strict=True)
         ]
         self._mark(rows, on=False)
         found = self._look(row.known_as for row in rows)
