@@ -20,7 +20,6 @@ from postroom.formats.compose.drafts import file_of
 from postroom.formats.compose.headers import single_line
 from postroom.formats.compose.message import MEDIA_TYPE, OutgoingFile, is_message_id
 from postroom.formats.compose.replies import as_file
-from postroom.formats.mime.parts import MimeTree
 from postroom.model.errors import (
     OWNER_ONLY,
     InvalidArgument,
@@ -206,9 +205,8 @@ def _from_mail(originals: Originals, name: str, wanted: str) -> OutgoingFile:
         return as_file(originals.raw(named)[0], named.message.subject)
     parts = originals.parts(named)
     member = parts.find(wanted)
-    for part in MimeTree(parts.raw).root.leaves():
-        if part.number == member.facts.part:
-            return file_of(part)._replace(content_id="")
+    if member.part:
+        return file_of(member.part)._replace(content_id="")
     inner = parts.open(member)
     params = (("charset", inner.charset),) if is_message_id(inner.charset) else ()
     return OutgoingFile(inner.name, inner.type, inner.data, params=params)

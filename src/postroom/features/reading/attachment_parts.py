@@ -40,7 +40,6 @@ class Parts:
     def __init__(self, bodies: Bodies, named: NamedMessage, extent: Extent = Extent.TEXT) -> None:
         self._bodies, self._named = bodies, named
         copy = bodies.content(named, extent)
-        self.raw = copy.raw
         self._members = mail_members(copy.raw, copy.extent)
         self._fetched: dict[str, DocumentFile] = {}
 

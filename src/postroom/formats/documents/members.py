@@ -37,6 +37,7 @@ class Member(NamedTuple):
     # Raises Unsupported or LimitExceeded for one that is detached, encrypted, corrupt or too large.
     open: Callable[[], DocumentFile]
     is_omitted: bool = False  # from this copy of the message
+    part: Part | None = None  # if it lies directly in a message
 
     @property
     def facts(self) -> Attachment:
@@ -102,7 +103,7 @@ def mail_members(raw: bytes, extent: Extent) -> list[Member]:
         # What an S/MIME part signs is listed in its stead.
         entry = InnerFile(part.attachment(), is_file and not part.children, problem)
         is_omitted = part.omitted_size is not None and not is_sealed
-        members.append(Member(entry, partial(_open, part, is_sealed), is_omitted))
+        members.append(Member(entry, partial(_open, part, is_sealed), is_omitted, part))
     return members
 
 
