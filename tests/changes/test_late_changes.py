@@ -108,7 +108,7 @@ def test_an_undo_waits_for_a_server_that_is_still_at_work(imap, monkeypatch):
     assert imap.store.contents() == imap.start
 
 
-@pytest.mark.parametrize("command", ["UID MOVE", "UID STORE", "RENAME"])
+@pytest.mark.parametrize("command", ["UID STORE", "RENAME"])
 def test_a_second_try_that_cannot_double_takes_the_change_over(imap, command):
     cut_off(imap, command)
     assert asked(imap, command)["changed"] == 1
@@ -126,14 +126,14 @@ def test_a_first_try_that_lands_after_the_second_was_undone_is_seen(imap, comman
     assert counts(imap.tools) == [{"changed": 1}] * 3
 
 
-@pytest.mark.parametrize("command", ["UID COPY", "APPEND"])
+@pytest.mark.parametrize("command", ["UID MOVE", "UID COPY", "APPEND"])
 def test_a_second_try_that_could_double_waits_until_the_first_is_settled(imap, command):
     cut_off(imap, command)
     assert "earlier try" in asked(imap, command)["incomplete"]
     assert imap.store.contents() == imap.start
     imap.let_time_pass()
     assert asked(imap, command)["changed"] == 1
-    assert len(imap.store.contents()) == len(imap.start) + 1
+    assert len(imap.store.contents()) == len(imap.start) + (command != "UID MOVE")
 
 
 @pytest.mark.parametrize(("moment", "outcome"), [("after", "changed"), ("before", "failed")])
@@ -149,6 +149,8 @@ def test_a_plan_that_was_cut_off_is_not_used_up(imap):
     plan = imap.tools.update_mail(query="subject:Lease", move_to="Work")["plan"]
     imap.proxy.before(1, "^UID MOVE")
     assert imap.tools.update_mail(plan=plan)["unknown"] == imap.ids
+    assert "earlier try" in imap.tools.update_mail(plan=plan)["incomplete"]
+    imap.let_time_pass()
     assert imap.tools.update_mail(plan=plan)["changed"] == 1
     assert counts(imap.tools) == [{"changed": 1}]
 

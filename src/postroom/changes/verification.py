@@ -277,8 +277,13 @@ def would_double(
     """Those of `rows` that could leave a second copy, if one of `earlier` were yet to happen."""
 
     def is_atomic(row: JournalRow) -> bool:
-        """Of two MOVE commands for one copy, the later finds nothing to move."""
-        step = row.step
+        """Whether, of two moves of one copy, the later finds nothing to move.
+
+        That is not so on IMAP: Dovecot carries out both if they overlap.
+        """
+        step, source = row.step, mailboxes[account].source
+        if source.server or source.mirror:
+            return False
         is_plain = step.kind == StepKind.MOVE and step.to.account == step.location.account
         return is_plain and row.result == NOWHERE and mailboxes.writer(account).abilities().moves
 
