@@ -12,6 +12,7 @@ from postroom.model.message import Extent
 from postroom.model.sender import Envelope
 from postroom.sources import provider_quirks
 from postroom.sources.imap import pool
+from postroom.sources.imap.responses import id_fields
 from postroom.sources.smtp.sender import SmtpSender
 from tests.support.imap import Follower, everything_in, watched, writing
 from tests.support.mail import mail
@@ -60,6 +61,21 @@ def test_netease_gets_id_before_a_folder_is_opened_even_unannounced(ada):
         tools.sync_mail()
         assert tools.subjects() == ["Hi"]
         assert count(proxy, "ID (") == proxy.connections
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_capabilities_are_asked_for_only_if_the_login_does_not_tell_them(ada, is_told):
+    with watched(ada) as (reader, proxy):
+        if not is_told:
+            proxy.rewrite = lambda line: re.sub(rb"^(\w+ OK) \[CAPABILITY .*?\]", rb"\1", line)
+        assert "MOVE" in reader.describe()["capabilities"]
+        assert count(proxy, "CAPABILITY") == (not is_told)
+
+
+def test_a_servers_id_may_have_literals_escapes_and_nil():
+    said = [(b'("os" NIL "name" {5}', b'A "b"'), b' "x" "" "vendor" "c\\\\d" "version" 2)']
+    assert id_fields({"ID": said}) == {"name": 'A "b"', "x": "", "vendor": "c\\d", "version": "2"}
+    assert id_fields({"ID": [b"NIL"]}) == {}
 
 
 def test_a_search_refused_for_its_charset_goes_without(ada):

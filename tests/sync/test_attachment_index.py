@@ -86,7 +86,7 @@ def test_unfinished_indexing_is_told_only_where_it_matters(maildir, tools, monke
     monkeypatch.setattr("postroom.features.search.search._FEW_UNOPENED", 0)
     maildir.deliver("INBOX", mail("Bill", attachments=[note("a.txt", "zebra")]), mail("Lunch"))
     for query in ("zebra", "-zebra", "zebra subject:bill", "zebra OR is:flagged"):
-        assert "attachments of 1 messages" in tools.search_mail(query=query)["incomplete"], query
+        assert "attachments of 1 message " in tools.search_mail(query=query)["incomplete"], query
     for query in ("", "body:zebra", "zebra subject:lunch", "zebra before:2020-01-01", "type:txt"):
         assert "incomplete" not in tools.search_mail(query=query), query
     with pytest.raises(Refused, match="cannot go by words"):

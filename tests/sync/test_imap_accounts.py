@@ -86,6 +86,25 @@ def test_a_move_a_renumbering_and_a_new_schema_cost_no_download(store):
         assert 0 < proxy.bytes_down < len(raw) / 2
 
 
+def test_an_upgrade_downloads_no_second_copy_again_but_reads_a_new_twin(store):
+    raw = mail("Lease", BULKY)
+    for folder in ("INBOX", "INBOX", "Work"):
+        store.deliver(folder, raw)
+    with Proxy(store.mailbox.server.port) as proxy:
+        with opened(store.mailbox.account_toml(port=proxy.port)) as tools:
+            tools.sync_mail()
+            catalog = tools.room.accounts[0].catalog
+        catalog.database.path.rename(catalog.folder / "catalog-2.sqlite")
+        store.deliver("Work", raw.replace(b"filler", b"fuller", 1))
+        proxy.forget()
+        with opened() as tools:
+            tools.sync_mail()
+            assert tools.only("filler -fuller")["folders"] == ["INBOX", "Work"]
+            assert tools.only("fuller")["folders"] == ["Work"]
+            assert tools.room.accounts[0].catalog.downloads.count_former_copies() == 0
+        assert len(raw) < proxy.bytes_down < len(raw) * 1.5
+
+
 def test_a_large_message_gives_its_text_and_the_rest_on_demand(store):
     png = b"\x89PNG\r\n\x1a\n" + os.urandom(600_000)
     store.deliver("INBOX", mail("Scan", "The deed.", attachments=[("a.png", "image/png", png)]))

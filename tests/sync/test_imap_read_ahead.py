@@ -1,14 +1,16 @@
 """Batches and folders share their downloads' round trips, and no mail lands in the wrong folder."""
 
+import threading
+
 import pytest
 
 from postroom.sources.imap import read_ahead
 from postroom.sources.imap.reader import ImapReader
-from postroom.sync import account_sync
+from postroom.sync import account_sync, pipeline
 from tests.support.dovecot import Dovecot
 from tests.support.mail import mail
 from tests.support.proxy import Proxy
-from tests.support.room import opened
+from tests.support.room import eventually, opened
 from tests.support.slow_link import SlowLink
 
 # Their messages have one UID and one size, so that only the folder tells them apart.
@@ -106,6 +108,30 @@ def test_the_days_budget_counts_each_download_once_even_if_it_is_dropped(
         context = tools.room.accounts[0].sync_context
         assert account_sync.AccountSync(context, lambda: pauses).run() != pauses
         assert context.traffic.last_day() == sum(small if pauses else sizes)
+
+
+def test_fetched_mail_is_stored_while_the_server_keeps_the_rest_waiting(dovecot, monkeypatch):
+    monkeypatch.setattr(account_sync, "BATCH_SIZE", 1)
+    monkeypatch.setattr(pipeline, "_SLOW_SERVER_SECONDS", 0.05)
+    mailbox = dovecot.new_user()
+    mailbox.deliver_all("Work", [mail(f"Note {number}") for number in range(9)])
+    fetch, goes_on = read_ahead.ReadAhead.fetch, threading.Event()
+
+    def stalling(reader, number):
+        assert number < 4 or goes_on.wait(60)
+        return fetch(reader, number)
+
+    def stored():
+        with account.catalog.reading() as db:
+            return db.value("SELECT count(*) FROM placements")
+
+    monkeypatch.setattr(read_ahead.ReadAhead, "fetch", stalling)
+    with opened(mailbox.account_toml()) as tools:
+        [account] = tools.room.accounts
+        request = account.scheduler.request()
+        eventually(lambda: stored() == 4)
+        goes_on.set()
+        assert request.done.wait(60) and stored() == 9
 
 
 def test_folders_that_go_or_are_renumbered_before_their_download_spoil_no_other(

@@ -230,7 +230,7 @@ def test_a_long_pass_holds_up_no_sync_search_or_change(maildir, tools, engine, m
     tools.room.watch()
     eventually(lambda: reached)
     maildir.deliver("INBOX", mail("Bill", attachments=[("a.txt", "text/plain", b"zebra")]))
-    assert "photos of 1 messages" in tools.sync_mail()["incomplete"]
+    assert "photos of 1 message " in tools.sync_mail()["incomplete"]
     assert tools.subjects("zebra") == ["Bill"]
     assert "1 document was" in tools.update_mail(query="-zebra", flagged=True)["incomplete"]
     released.append(1)

@@ -165,7 +165,7 @@ def test_a_zip_that_is_not_opened_yet_leaves_names_in_question(maildir, tools, m
     bundle = ("all.zip", "application/zip", zipped({"a.pdf": pdf("x")}))
     tools.manage_rule(action="create", name="A", query="-type:pdf", flagged=True)
     maildir.deliver("INBOX", mail("Zip", attachments=[bundle]), mail("Note", attachments=[NOTE]))
-    assert "attachments of 1 messages" in gap(tools, "type:pdf")
+    assert "attachments of 1 message " in gap(tools, "type:pdf")
     assert set(problems(tools).values()) == {"it is not indexed yet"}
     tools.manage_rule(action="run", name="A")
     tools.sync_mail()
@@ -208,7 +208,7 @@ def test_text_that_the_first_release_kept_is_made_again(dovecot):
         [key] = catalog.downloads.keys()
         catalog.downloads.keep_texts("file_texts", key, [["2", "a.pdf", "hidden", ""]])
         with catalog.downloads._database.writing() as db:
-            db.run("DROP TABLE ocr_texts; PRAGMA user_version = 2")
+            db.run("DROP TABLE ocr_texts; DROP TABLE former_copies; PRAGMA user_version = 2")
     for path in catalog.folder.glob("catalog-*"):
         path.unlink()
     with opened() as tools:

@@ -250,7 +250,7 @@ def test_a_hidden_account_neither_shows_nor_sways(tmp_path):
 def test_attachments_that_are_not_indexed_yet_are_named(maildir, tools, monkeypatch):
     monkeypatch.setattr(search, "_FEW_UNOPENED", 0)
     maildir.deliver("INBOX", mail("Boat", attachments=[("a.txt", "text/plain", b"Red.")]))
-    assert "attachments of 1 messages" in tools.search_mail(about="red boat")["incomplete"]
+    assert "attachments of 1 message " in tools.search_mail(about="red boat")["incomplete"]
 
 
 def test_partial_matches_say_what_they_lack_and_are_never_counted(maildir, tools):

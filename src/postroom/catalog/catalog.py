@@ -57,14 +57,20 @@ class Catalog:
         for path in sorted(self.folder.iterdir()):  # a catalog before its log
             if match := _CATALOG_FILE.fullmatch(path.name):
                 outdated = int(match[1]) < VERSION or (match[2] or "") != self._variant
-                if outdated and not match[3] and (twins := former_ids.twins_in(path)):
-                    with self.writing() as db:
-                        former_ids.keep(db, twins)
+                if outdated and not match[3]:
+                    self._take_over(path)
             else:
                 outdated = self.headers_only and path.name.startswith("downloads.sqlite")
             if outdated:
                 with contextlib.suppress(OSError):
                     path.unlink()
+
+    def _take_over(self, outdated: Path) -> None:
+        if twins := former_ids.twins_in(outdated):
+            with self.writing() as db:
+                former_ids.keep(db, twins)
+        if not self.headers_only:
+            self.downloads.keep_former_copies(former_ids.copies_in(outdated))
 
     def token(self) -> str:
         """Return what tells this file from a rebuilt one with its inode. Empty if unreadable."""

@@ -48,8 +48,18 @@ _MIGRATIONS = [
         UNIQUE(identity, digest)
     );
     """,
+    """
+    -- While a new catalog is built: where the old one had seen mail that has several copies.
+    CREATE TABLE former_copies(
+        identity INTEGER NOT NULL,
+        folder TEXT NOT NULL,
+        locator TEXT NOT NULL,
+        PRIMARY KEY(identity, folder, locator)
+    ) WITHOUT ROWID;
+    """,
 ]
 _TABLES = ("downloads", "file_texts", "ocr_texts")
+_CACHE_KIB = 3000  # only the index is worth caching
 
 Key = tuple[int, int]  # a message's identity and digest
 TextTable = Literal["file_texts", "ocr_texts"]
@@ -62,7 +72,7 @@ class Download(NamedTuple):
 
 class Downloads:
     def __init__(self, path: Path) -> None:
-        self._database = CacheDatabase(path, _MIGRATIONS)
+        self._database = CacheDatabase(path, _MIGRATIONS, cache_kib=_CACHE_KIB)
 
     def is_empty(self) -> bool:
         return not self._rows("SELECT 1 FROM downloads UNION ALL SELECT 1 FROM ocr_texts LIMIT 1")
@@ -88,6 +98,25 @@ class Downloads:
     def find(self, identity: int, size: int) -> Download | None:
         """The one download that fits a copy of which only headers and size are known."""
         return self._only("identity = ? AND size = ?", (identity, size))
+
+    def keep_former_copies(self, copies: Iterable[tuple[int, str, str]]) -> None:
+        """Note identities, each with a folder and a locator, without holding them all in memory."""
+        if self._database.path.exists():
+            with contextlib.suppress(CacheReplaced), self._database.writing() as db:
+                for copy in copies:
+                    db.run("INSERT OR IGNORE INTO former_copies VALUES(?, ?, ?)", copy)
+
+    def is_former_copy(self, identity: int, folder: str, locator: str) -> bool:
+        sql = "SELECT 1, 0 FROM former_copies WHERE (identity, folder, locator) = (?, ?, ?)"
+        return bool(self._rows(sql, (identity, folder, locator)))
+
+    def count_former_copies(self) -> int:
+        return sum(count for count, _ in self._rows("SELECT count(*), 0 FROM former_copies"))
+
+    def forget_former_copies(self) -> None:
+        if self.count_former_copies():
+            with contextlib.suppress(CacheReplaced), self._database.writing() as db:
+                db.run("DELETE FROM former_copies")
 
     def keep_texts(self, table: TextTable, key: Key, texts: object) -> None:
         packed = Packer(checked=True).pack(json.dumps(texts).encode())
@@ -124,7 +153,7 @@ class Downloads:
             self._database.replace_damaged(self._database.file_id(), str(fault))
             return None
 
-    def _rows(self, sql: str, bindings: Sequence[int] = ()) -> list[tuple[Any, Any]]:
+    def _rows(self, sql: str, bindings: Sequence[int | str] = ()) -> list[tuple[Any, Any]]:
         if not self._database.path.exists():
             return []
         with contextlib.suppress(CacheReplaced), self._database.reading() as db:

@@ -1,4 +1,4 @@
-"""The ids that twins had in the catalog of an earlier release, so that they get them again.
+"""What a new catalog takes from that of an earlier release: the ids of twins, and known copies.
 
 Twins are messages with the same identifying headers and different content. Which has which id
 depends on the order of indexing, and on how a release reads their text.
@@ -7,8 +7,9 @@ depends on the order of indexing, and on how a release reads their text.
 import contextlib
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apsw
 
@@ -19,6 +20,14 @@ _TWINS = """
         SELECT json_group_array(json_array(name, locator))
         FROM placements JOIN folders ON folders.id = home WHERE message = seq
     ) FROM messages WHERE identity IN (SELECT identity FROM messages WHERE id != identity)
+"""
+_COPIES = """
+    WITH copies AS (
+        SELECT DISTINCT identity, name, locator
+        FROM placements JOIN messages ON seq = message JOIN folders ON folders.id = home
+    )
+    SELECT * FROM copies
+    WHERE identity IN (SELECT identity FROM copies GROUP BY identity HAVING count(*) > 1)
 """
 
 Copy = tuple[str, str]  # a folder's name, and a locator in it
@@ -37,14 +46,21 @@ class FormerId(NamedTuple):
 
 def twins_in(catalog: Path) -> list[FormerId]:
     """Read the twins from a catalog of any version, as far as damage allows."""
-    found: list[FormerId] = []
+    return [FormerId(*row) for row in _rows_in(catalog, _TWINS, "SELECT * FROM former_ids")]
+
+
+def copies_in(catalog: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield the identity, folder and locator of each copy whose headers another one shares."""
+    return _rows_in(catalog, _COPIES)
+
+
+def _rows_in(catalog: Path, *statements: str) -> Iterator[Any]:
     with (
         contextlib.suppress(apsw.Error),
         contextlib.closing(apsw.Connection(str(catalog), apsw.SQLITE_OPEN_READWRITE)) as db,
     ):
-        for sql in (_TWINS, "SELECT * FROM former_ids"):
-            found += map(FormerId._make, db.execute(sql))
-    return found
+        for sql in statements:
+            yield from db.execute(sql)
 
 
 def keep(db: Transaction, twins: list[FormerId]) -> None:

@@ -217,13 +217,14 @@ class _Batch:
             "INSERT OR REPLACE INTO summaries VALUES(?, ?, ?, ?, ?, ?, ?, ?)",
             [(seq, *message.summary) for seq, message in contents],
         )
+        # First, so that the word index reuses the memory of its copies of all the text.
+        texts = [text for _, message in contents for text in message.words._replace(keys="")]
+        vocabulary.add(db, texts + [post.words for post in self._cross_posts])
         db.run_many(
             'INSERT INTO words(rowid, body, subject, sender, "to", cc, bcc, list, filename, keys,'
             " quoted, author) VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(seq, *message.words) for seq, message in contents],
         )
-        texts = [text for _, message in contents for text in message.words._replace(keys="")]
-        vocabulary.add(db, texts + [post.words for post in self._cross_posts])
         for queue, trait in (("unopened", _DOCUMENT), ("unrecognised", _PHOTO)):
             db.run_many(
                 f"INSERT OR IGNORE INTO {queue}(message) VALUES(?)",

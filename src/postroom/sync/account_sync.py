@@ -258,7 +258,8 @@ class AccountSync:
         batches: Iterator[tuple[Sequence[Entry], ComingBatch]],
         store: SaveBatch,
     ) -> bool:
-        backlog = Backlog(sync, store, beside_parsers=bool(self._parsers.workers))
+        is_remote, workers = self._context.source.server is not None, self._parsers.workers
+        backlog = Backlog(sync, store, is_remote=is_remote, beside_parsers=bool(workers))
         paused = False
         for entries, coming in batches:
             if not sync.failed:
@@ -326,6 +327,8 @@ class AccountSync:
             unwanted = messages.drop_vanished(db, before)
             if is_first:
                 set_status(db, "first_sync_arrivals", get_status(db, "arrivals") or 0)
+        if is_first:
+            self._catalog.downloads.forget_former_copies()
         if is_first and clean and not self._catalog.downloads.is_empty():
             with self._catalog.reading() as db:
                 unwanted += self._catalog.downloads.keys() - messages.download_keys(db)

@@ -16,6 +16,7 @@ from postroom.model.errors import PostroomError
 from postroom.model.folders import NOT_MAIL, Role
 from postroom.model.query import And, In, Is, Mark, Or, Query
 from postroom.model.reader import NEVER_OPENED, NOT_OFFLINE
+from postroom.model.wording import counted
 from postroom.query.tree import file_terms, name_terms, relaxed
 from postroom.sync.context import SyncContext
 from postroom.sync.folder_sync import MAIL_MOVING
@@ -70,7 +71,7 @@ def missing_mail(
     elif behind:
         pending = sum(each.progress.pending or 0 for each in behind)
         unlisted = any(each.progress.pending is None for each in behind)
-        amount = f"{'at least ' * unlisted}{pending} messages" if pending else "mail"
+        amount = "at least " * unlisted + counted(pending, "message") if pending else "mail"
         where = _names(view, behind)
         gaps.append(f"still syncing, newest first; {amount} in {where} not indexed yet")
     elif get_status(view.db, "exclusions") is None:
@@ -119,7 +120,7 @@ def missing_text(
         is_remote = context.source.server
         cause = _RATIONED if is_remote else "not on disk, or unreadable"
     outcome = _STOOD_IN if asked_server else "it was not searched"
-    return [f"the text of {count} messages is not cached ({cause}), so {outcome}"]
+    return [f"the text of {counted(count, 'message')} is not cached ({cause}), so {outcome}"]
 
 
 def missing_attachments(context: SyncContext, view: View, query: Query | None = None) -> list[str]:
@@ -131,7 +132,8 @@ def missing_attachments(context: SyncContext, view: View, query: Query | None = 
         return []
     count, downloads = view.count_waiting("unopened", Selection(widest, view.scope))
     cause = _RATIONED if downloads == count else "sync_mail finishes that"
-    return [f"the attachments of {count} messages are not indexed yet ({cause})"] if count else []
+    gap = f"the attachments of {counted(count, 'message')} are not indexed yet ({cause})"
+    return [gap] if count else []
 
 
 def _open_to_attachments(query: Query) -> Query | None:
@@ -146,7 +148,7 @@ def missing_ocr(view: View) -> list[str]:
     """Report the mail that OCR has yet to read. Call it only where OCR is enabled."""
     count, downloads = view.count_waiting("unrecognised", Selection(In(ANYWHERE), view.scope))
     cause = _RATIONED if downloads == count else "a running server or the next sync goes on"
-    gap = f"OCR has yet to read the scans or photos of {count} messages ({cause})"
+    gap = f"OCR has yet to read the scans or photos of {counted(count, 'message')} ({cause})"
     return [gap] if count else []
 
 

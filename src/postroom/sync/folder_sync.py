@@ -46,10 +46,12 @@ class Fetcher:
 
     def _may_reuse_downloads(self, message_count: int) -> bool:
         """Whether earlier downloads could spare enough to repay fetching all headers first."""
-        if not (kept := self._context.catalog.downloads.count()):
+        downloads = self._context.catalog.downloads
+        if not (kept := downloads.count()):
             return False
         with self._context.catalog.reading() as db:
-            return messages.count_unplaced(db, kept) * _HEADERS_PER_MESSAGE >= message_count
+            reusable = messages.count_unplaced(db, kept) + downloads.count_former_copies()
+        return reusable * _HEADERS_PER_MESSAGE >= message_count
 
     def plan(self, batches: Sequence[Batch]) -> Callable[[int], FetchedBatch]:
         """Return a function that fetches one of these by its number. Threads may share it."""
@@ -67,12 +69,14 @@ class Fetcher:
                     return ahead.fetch(number)
                 return self._read(folder, epoch, wanted, extent)
 
-            return self._fetch(read, locators, self._read_by_worker(folder, epoch, locators))
+            return self._fetch(
+                read, folder, locators, self._read_by_worker(folder, epoch, locators)
+            )
 
         return fetch
 
     def fetch(self, folder: str, epoch: str, locators: Sequence[str]) -> FetchedBatch:
-        return self._fetch(partial(self._read, folder, epoch), locators, FetchedBatch())
+        return self._fetch(partial(self._read, folder, epoch), folder, locators, FetchedBatch())
 
     def _read(
         self, folder: str, epoch: str, locators: Sequence[str], extent: Extent
@@ -105,13 +109,14 @@ class Fetcher:
     def _fetch(
         self,
         read: Callable[[Sequence[str], Extent], Iterator[Fetched]],
+        folder: str,
         locators: Sequence[str],
         fetched: FetchedBatch,
     ) -> FetchedBatch:
         wants_text = self._context.may_download_text()
         if self._first_extent(wants_text) is Extent.HEADERS:
             heads = read(locators, Extent.HEADERS)
-            copies = self._downloaded_before(list(self._readable(heads, fetched)))
+            copies = self._downloaded_before(folder, list(self._readable(heads, fetched)))
             self._parse((c for c in copies if c.extent or not wants_text), fetched)
         if wants_text:
             missing = [locator for locator in locators if locator not in fetched.indexed]
@@ -127,7 +132,7 @@ class Fetcher:
                 fetched.errors.pop(copy.locator, None)
                 yield copy
 
-    def _downloaded_before(self, heads: Sequence[Fetched]) -> Iterator[Fetched]:
+    def _downloaded_before(self, folder: str, heads: Sequence[Fetched]) -> Iterator[Fetched]:
         """Yield the earlier download of each message that has one, and otherwise its headers."""
         if not self._has_downloads:
             yield from heads
@@ -138,18 +143,23 @@ class Fetcher:
         numbers = [message_number(account_key, parse_headers(h.raw).identity) for h in heads]
         counts = Counter(numbers)
         for head, number in zip(heads, numbers, strict=True):
-            is_known = head.extent == Extent.HEADERS and counts[number] == 1  # twins look alike
-            yield self._from_downloads(head, number) if is_known else head
+            is_head, is_alone = head.extent == Extent.HEADERS, counts[number] == 1
+            yield self._from_downloads(folder, head, number, is_alone) if is_head else head
 
-    def _from_downloads(self, head: Fetched, number: int) -> Fetched:
+    def _from_downloads(self, folder: str, head: Fetched, number: int, is_alone: bool) -> Fetched:
         catalog = self._context.catalog
         download = catalog.downloads.find(number, head.size)
         if download is None:
             return head
         with catalog.reading() as db:
-            # A second copy could be another mail with the same headers: only its text can tell.
-            if messages.has_placement(db, number):
-                return head
+            is_only_copy = is_alone and not messages.has_placement(db, number)
+        # A second copy could be another mail with the same headers. Only its text can tell,
+        # unless an earlier catalog has read that.
+        if not is_only_copy and not (
+            download.raw.startswith(head.raw)
+            and catalog.downloads.is_former_copy(number, folder, head.locator)
+        ):
+            return head
         return head._replace(raw=download.raw, extent=download.extent)
 
     def _parse(self, copies: Iterable[Fetched], fetched: FetchedBatch) -> None:

@@ -28,8 +28,7 @@ _WORTH_PROCESSES = 1000
 _WORTH_SHARING, _WORTH_SHARING_FOR_SERVER = 10_000, 3000
 _CHUNK_BYTES = 2_000_000  # parsing is quicker in long runs
 _READY = b"ready"
-_LENGTH_BYTES = 8
-_PIPE_BYTES = 1 << 20
+_PIPE_BYTES, _BUFFER_BYTES = 1 << 20, 1 << 18
 
 
 @cache
@@ -58,23 +57,12 @@ def chunks(copies: Iterable[Fetched]) -> Iterator[list[Fetched]]:
 
 def _send(pipe: IO[bytes], value: object) -> None:
     """Plain tuples and lists pickle several times faster than named tuples."""
-    import io
     import pickle
 
-    pickler = pickle.Pickler(pickled := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler = pickle.Pickler(pipe, pickle.HIGHEST_PROTOCOL)
     pickler.fast = True  # no cycles, so no need to remember each object
     pickler.dump(value)
-    pipe.write(pickled.tell().to_bytes(_LENGTH_BYTES))
-    pipe.write(pickled.getbuffer())
     pipe.flush()
-
-
-def _receive(pipe: IO[bytes]) -> bytes:
-    """Read a whole pickle at once, since after each read a thread must wait for the GIL."""
-    length = int.from_bytes(pipe.read(_LENGTH_BYTES))
-    if not length or len(pickled := pipe.read(length)) < length:
-        raise EOFError
-    return pickled
 
 
 def main() -> None:
@@ -94,7 +82,7 @@ def main() -> None:
     answers.flush()
     while True:
         try:
-            account_key, work = pickle.loads(_receive(requests))
+            account_key, work = pickle.load(requests)
         except EOFError:
             return
         copies = work() if callable(work) else map(Fetched._make, work)
@@ -175,15 +163,14 @@ class Parsers:
                 process = self._take()
                 assert process.stdin and process.stdout
                 _send(process.stdin, (self._account_key, work))
-                answer = _receive(process.stdout)
+                locators, indexed = pickle.load(process.stdout)
             except BaseException as fault:
                 if process:
                     _end(process)
-                if isinstance(fault, OSError | EOFError):
+                if isinstance(fault, OSError | EOFError | pickle.UnpicklingError):
                     return None
                 raise
             self._idle.append(process)
-        locators, indexed = pickle.loads(answer)
         return locators, list(map(IndexedMessage._make, indexed))
 
     def _take(self) -> "Popen[bytes]":
@@ -211,7 +198,10 @@ def _start() -> "Popen[bytes]":
     # -P: a folder named like a module in the working directory must not be imported.
     command = [sys.executable, "-P", "-m", "postroom.sync.parsers"]
     pipe = subprocess.PIPE
-    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+    # Large buffers, since after each read or write a thread must wait for the GIL.
+    process = subprocess.Popen(
+        command, _BUFFER_BYTES, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+    )
     _widen_pipes(process)
     return process
 

@@ -11,6 +11,7 @@ from postroom.model.reader import Batch
 from postroom.sync.context import SyncContext
 from postroom.sync.folder_sync import FetchedBatch, Fetcher, FolderSync
 from postroom.sync.parsers import Parsers
+from postroom.system.memory import share_one_heap
 
 _WORTH_CONNECTING = 8  # batches, for a second thread, whose large mail takes a second connection
 # Each commit adds a segment to the word index, which must be sorted and later merged.
@@ -49,6 +50,7 @@ def coming_batches(
         return
     from concurrent.futures import ThreadPoolExecutor, wait
 
+    share_one_heap()  # or each thread would keep what the writer frees of its batches
     # One more than there are parsers, so that the next mail is at hand when one is free.
     # A server allows us three connections, and one stays free for reads.
     pool = ThreadPoolExecutor(2 if is_remote else parsers.workers + 1)
@@ -78,12 +80,16 @@ class Backlog:
     A crash loses only the work of reading them again.
     """
 
-    def __init__(self, sync: FolderSync, store: SaveBatch, *, beside_parsers: bool) -> None:
+    def __init__(
+        self, sync: FolderSync, store: SaveBatch, *, is_remote: bool, beside_parsers: bool
+    ) -> None:
         self._sync = sync
         self._store = store
         self._entries: list[Entry] = []
         self._fetched = FetchedBatch()
         self._characters = 0
+        # Mail that is read ahead from a server takes memory too.
+        self._most_characters = _COMMIT_CHARACTERS // 2 if is_remote else _COMMIT_CHARACTERS
         self._to_come = len(sync.new)
         # Nothing overlaps the last commit, so beside parsers it should be small.
         self._last_commit = _LAST_COMMIT if beside_parsers else 0
@@ -106,7 +112,7 @@ class Backlog:
             [len(each.words.body) + len(each.words.quoted) for each in fetched.indexed.values()]
         )
         is_near_the_end = self._to_come < min(len(self._entries), self._last_commit)
-        is_full = self._characters >= _COMMIT_CHARACTERS
+        is_full = self._characters >= self._most_characters
         if is_full or is_near_the_end or time.monotonic() >= self._due:
             self.flush()
 
