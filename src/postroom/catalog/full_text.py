@@ -188,17 +188,18 @@ def _term(term: Text, expand: Expander | None) -> str:
         found.append(Spelling(*phrase(" ".join(reversed(term.text.split())), False)))
     options = [within + _spelled(each) for each in found]
     if term.suffix and expand and not found[0].forms:
-        tokens, prefix, _ = found[0]
+        tokens, prefix, *_ = found[0]
         options += expand(term, lambda w: within + _spelled(Spelling([w, *tokens[1:]], prefix)))
     return _any_of([*dict.fromkeys(options)])
 
 
 def _spelled(spelling: Spelling) -> str:
-    tokens, prefix, forms = spelling
+    tokens, prefix, forms, unless = spelling
     parts = [f'"{_form_tokens([form])}"' for form in forms]
     parts += [f'"{" ".join(tokens)}"'] if tokens else []
     parts[-1] += "*" * prefix
-    return parts[0] if len(parts) == 1 else f"({' AND '.join(parts)})"
+    wanted = parts[0] if len(parts) == 1 else f"({' AND '.join(parts)})"
+    return f'({wanted} NOT "{form_token(unless)}")' if unless else wanted
 
 
 def _any_of(options: list[str]) -> str:

@@ -67,7 +67,15 @@ _INTERNATIONAL = lazy_compile(
     r"(?:00)?((?>[17](?=\d{10}$)|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]"
     rf"|[2-689]\d\d))0?+(\d{{{NATIONAL_DIGITS},12}})"
 )
+_TYPED_PHONE = lazy_compile(r"\(?(?:\+[ (]?|(?=00))([0-9][-0-9./ ()]*)")
 _TRUNK_PREFIXES = {"1": "1", "7": "8", "36": "06"}  # elsewhere it is 0, if there is one
+# The countries that have none, or where people often leave it out.
+_WITHOUT_TRUNK_PREFIX = frozenset(
+    """
+    1 7 30 34 39 45 47 48 51 52 54 55 56 57 65 86 91 216 221 226 227 228 237 351 352 356 357 371
+    372 420 502 503 504 505 506 507 591 852 853 965 968 973 974 998
+    """.split()  # noqa: SIM905
+)
 _GROUP = r"[+(]*[A-Za-z]{0,4}\d[\dA-Za-z().,/-]*|[A-Z]{2,4}"
 _ONLY_NUMBER = r"\W*\d+(?:[-./ ()]{1,3}\d+)+\W*"
 _COMPOUND = r"(?<![\w-])[^\W_]+(?:-[^\W_]+){1,2}(?![\w-])"
@@ -104,8 +112,9 @@ def _numbers(data: bytes, shape: bytes) -> list[str]:
             continue
         if not number.isdigit():
             found += (_joined if len(number) < 64 else _joined.__wrapped__)(number)
-        if shape[start - 1 : start] == b"+" or number.startswith(b"00"):
-            found += _international(number)
+        if shape.endswith((b"+", b"+ ", b"+("), 0, start) or number.startswith(b"00"):
+            for phone in _phones(number):
+                found += [phone.abroad, phone.in_any_country, *phone.at_home]
         if _LETTER in (shape[start - 1 : start], shape[end : end + 1]):
             runs = (run.span() for run in _LONG_RUN.finditer(shape, start, end))
             found += [data[a:b].decode() for a, b in runs if _is_in_reference(shape, a, b)]
@@ -167,19 +176,42 @@ def _joined(number: bytes) -> list[str]:
     return sorted(set(found))
 
 
-def _international(number: bytes) -> list[str]:
-    """The forms of the phone number that these groups start with, country code first."""
+class _Phone(NamedTuple):
+    """A phone number that is written with its country code."""
+
+    digits: str  # all that were written
+    country: str
+    national: str  # without a trunk prefix
+
+    @property
+    def abroad(self) -> str:
+        return f"+{self.country}{self.national}"
+
+    @property
+    def in_any_country(self) -> str:
+        """A form that tells that the text gives these national digits some country code."""
+        return f"#{self.national}"
+
+    @property
+    def at_home(self) -> list[str]:
+        forms = [_TRUNK_PREFIXES.get(self.country, "0") + self.national]
+        # After 00 it may be a padded order number, whose last digits are some other number.
+        if self.country in _WITHOUT_TRUNK_PREFIX and not self.digits.startswith("00"):
+            forms.append(self.national)
+        return forms
+
+
+def _phones(number: bytes) -> list[_Phone]:
+    """The phone numbers that these groups, which follow a + or start with 00, may begin with."""
+    number = number.partition(b",")[0]
     first = _DIGITS.findall(number.decode())[0]
     wholes = (each for each in (first, *_joined.__wrapped__(number)) if each.startswith(first))
-    return [form for whole in wholes for form in _as_dialled(whole)]
-
-
-def _as_dialled(digits: str) -> list[str]:
-    """An international number as it is written abroad and at home: 4930…, 030… and 30…."""
-    if not (number := _INTERNATIONAL.fullmatch(digits)):
-        return []
-    country, national = number.groups()
-    return [country + national, _TRUNK_PREFIXES.get(country, "0") + national, national]
+    return [
+        _Phone(match[0], match[1], match[2])
+        for match in filter(None, map(_INTERNATIONAL.fullmatch, wholes))
+        # No group ends inside the country code, as the first one of +4.512.345.678 does.
+        if not match.start(1) < len(first) < match.end(1)
+    ]
 
 
 class Spelling(NamedTuple):
@@ -188,6 +220,7 @@ class Spelling(NamedTuple):
     tokens: list[str]
     prefix: bool  # the last word may go on; without words, the form may
     forms: tuple[str, ...] = ()
+    unless: str = ""  # a form that the text must not have
 
 
 def spellings(term: Text) -> list[Spelling]:
@@ -217,9 +250,19 @@ def spellings(term: Text) -> list[Spelling]:
             found.append(Spelling([], prefix, (word,)))
             if reference := re.fullmatch(r"([a-z]+)(\d{5,})", word):
                 found.append(Spelling([*reference.groups()], prefix))
-    if text.lstrip("(").startswith(("+", "00")) and not prefix:
-        for form in _as_dialled("".join(tokens)):
-            found += [Spelling([form], False), Spelling([], False, (form,))]
+    return found if prefix else found + _as_dialled(text, "".join(tokens))
+
+
+def _as_dialled(text: str, digits: str) -> list[Spelling]:
+    """The other ways to write an international phone number. Another country's is none of them."""
+    typed = _TYPED_PHONE.match(text)
+    found = []
+    for phone in _phones(typed[1].encode()) if typed else ():
+        if phone.digits == digits:
+            found.append(Spelling([], False, (phone.abroad,)))
+            for form in phone.at_home:
+                found.append(Spelling([form], False, (), phone.in_any_country))
+                found.append(Spelling([], False, (form,), phone.in_any_country))
     return found
 
 
@@ -256,7 +299,9 @@ def occurs_in(term: Text, text: str) -> bool:
     row, forms = f" {' '.join(words(folded))} ", punctuated_forms(folded)
 
     def fits(spelling: Spelling, start: str) -> bool:
-        tokens, prefix, needed = spelling
+        tokens, prefix, needed, unless = spelling
+        if unless in forms:
+            return False
         if not tokens and prefix:
             return any(form.startswith(needed) for form in forms)
         wanted = start + " ".join(tokens) + ("" if prefix else " ")
