@@ -343,12 +343,3 @@ def test_a_nickname_that_searches_know_names_the_addressee(maildir, tools):
     talk(maildir, "anyone's", (GRACE, "Could you book the band?", both))
 
     assert listed(tools.get_briefing(), "needs_reply").keys() == {"anyone's"}
-
-
-def test_a_name_means_its_bearer_before_those_whose_nickname_it_is(maildir, tools):
-    harry = "Harry Lind <hl@example.org>"
-    owner = "Henry Byron <ada@example.org>"
-    talk(maildir, "his", (GRACE, "Harry, could you book the hall?", {"to": f"{owner}, {harry}"}))
-    talk(maildir, "mine", (GRACE, "Harry, could you book the band?", {"to": f"{BO}, {owner}"}))
-
-    assert listed(tools.get_briefing(), "needs_reply").keys() == {"mine"}

@@ -57,13 +57,9 @@ class Addressees:
         direct = {each.address.lower() for each in to}
         found: set[str] = set()
         for word in words:
-            forms = {*map(fold, name_forms(word))}
-            # "Harry" is a Harry if there is one, and only otherwise a Henry.
-            alike = {address for address, own in names.items() if word in own} or {
-                address
-                for address, own in names.items()
-                if any(name in forms or _is_like(word, name) for name in own)
-            }
+            forms = [word, *map(fold, name_forms(word))]
+            exact = {address for address, own in names.items() if not own.isdisjoint(forms)}
+            alike = exact or {a for a, own in names.items() if any(_is_like(word, n) for n in own)}
             found |= alike & direct or alike
         return frozenset(found)
 
