@@ -83,7 +83,7 @@ def test_caps_are_shared_by_processes_and_never_stop_an_undo(maildir):
                 tools.update_mail(**selection, read=True)
         arguments = json.dumps({"ids": ids[:3], "read": True, "move_to": "archive"})
         assert postroom("call", "update_mail", arguments).returncode == 0
-        with pytest.raises(Refused, match=r"1 are left.*max_changes_per_day"):
+        with pytest.raises(Refused, match=r"1 is left.*max_changes_per_day"):
             tools.update_mail(ids=ids[3:5], read=True)
         assert tools.undo()["changed"] == 3
         assert tools.update_mail(ids=ids[3], read=True)["changed"] == 1

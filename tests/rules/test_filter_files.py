@@ -144,7 +144,7 @@ def test_saved_searches_compare_letters_or_say_why_they_cannot(files):
         assert "Prepaid" in tools.subjects("saved:spam")
         by_text = tools.search_mail(query="saved:text")
         assert by_text["total"] == 2
-        assert "1 messages are left out" in by_text["incomplete"]
+        assert "1 message is left out" in by_text["incomplete"]
         with pytest.raises(Refused, match="from is in ab"):
             tools.search_mail(query="saved:known")
 

@@ -149,7 +149,7 @@ def test_mail_waits_for_its_text_only_if_that_decides(imap, monkeypatch):
         imap.arrive(mail("one", "keep", sender="bo@a.org"), mail("two", sender="bo@a.org"), mail())
         with monkeypatch.context() as patch:
             patch.setattr(SyncContext, "has_spent_allowance", lambda _: True)
-            assert "2 new messages wait" in tools.sync_mail()["incomplete"]
+            assert "2 new messages are waiting" in tools.sync_mail()["incomplete"]
             assert tools.manage_rule(action="run", name="A")["total"] == 0
         assert imap.held("INBOX") == {"one": "", "two": "", "Hello": "F"}
         assert "incomplete" not in tools.sync_mail()

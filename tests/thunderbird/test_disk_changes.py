@@ -109,7 +109,7 @@ def test_a_header_that_the_summary_does_not_keep_is_not_called_missing(files, to
     inbox.add(mail("Stored"))
     inbox.add(mail("Online", x_job="7"), flags=0, store=False)
     assert [*synced(tools, "-header:X-Job")] == ["Stored"]
-    assert "1 messages are left out" in tools.search_mail(query="header:X-Job")["incomplete"]
+    assert "1 message is left out" in tools.search_mail(query="header:X-Job")["incomplete"]
 
 
 def test_local_mail_is_right_while_its_summary_lags(files, tools):

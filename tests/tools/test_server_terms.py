@@ -220,7 +220,7 @@ def test_mail_that_gmail_did_not_search_is_no_hit(gmail, maildir, monkeypatch):
 
         monkeypatch.setattr(ImapReader, "search_gmail", after_trashing)
         result = tools.search_mail(query=query, account="gmail")
-        assert result["total"] == 1 and "1 messages are left out" in result["incomplete"]
+        assert result["total"] == 1 and "1 message is left out" in result["incomplete"]
     gmail.password = "changed"
     with opened() as tools, pytest.raises(Refused, match="cannot search account gmail"):
         tools.count_mail(query=query)

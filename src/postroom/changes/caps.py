@@ -49,8 +49,8 @@ def check_owners(
             continue
         if (used := _used(db, account, operation)) + count > most:
             raise LimitExceeded(
-                f"That would change {count} messages, and {max(0, most - used)} are left for these"
-                f" 24 hours: {section_of(mailbox.name)}.{_PER_DAY} = {most}.",
+                f"{_would_change(count)}, and {_left(most - used)} for these 24 hours:"
+                f" {section_of(mailbox.name)}.{_PER_DAY} = {most}.",
                 hint=_DAILY_HINT,
             )
 
@@ -59,7 +59,7 @@ def check_per_call(mailbox: Mailbox, count: int) -> None:
     """Raise LimitExceeded if the owner allows one call fewer messages."""
     if (most := _owners_cap(mailbox, _PER_CALL)) is not None and count > most:
         raise LimitExceeded(
-            f"That would change {count} messages: {section_of(mailbox.name)}.{_PER_CALL} = {most}.",
+            f"{_would_change(count)}: {section_of(mailbox.name)}.{_PER_CALL} = {most}.",
             hint="Narrow the query, by date for instance. Only the owner can raise the setting.",
         )
 
@@ -113,8 +113,16 @@ def _check_shared(
     if (used := sum(_used(db, key, operation) for key in caps)) + count > most:
         strictest = next(mailboxes[key].settings for key in caps if caps[key] == most)
         raise LimitExceeded(
-            f"That would change {count} messages, and {max(0, most - used)} are left for"
+            f"{_would_change(count)}, and {_left(most - used)} for"
             f" these 24 hours: {setting_name(strictest, 'max_shared_changes_per_day')}"
             f" allows {most}.",
             hint=_DAILY_HINT,
         )
+
+
+def _would_change(count: int) -> str:
+    return f"That would change {count} message{'s' * (count != 1)}"
+
+
+def _left(count: int) -> str:
+    return "1 is left" if count == 1 else f"{max(0, count)} are left"

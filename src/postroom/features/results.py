@@ -13,7 +13,7 @@ from typing import Any, TypedDict, TypeVar
 
 from postroom.model.errors import PostroomError
 from postroom.model.patterns import lazy_compile
-from postroom.model.wording import capitalised
+from postroom.model.wording import capitalised, counted
 from postroom.system.installation import with_own_command
 
 Json = dict[str, Any]
@@ -144,7 +144,8 @@ def bounded(result: dict[str, Any]) -> dict[str, Any]:
     items = shorter.get("items", [])
     shorter.pop("next_cursor", None)  # it would lead past what is left out
     kept = within_budget(items, MOST_BYTES - 100 - json_bytes(shorter | {"items": []}))
-    note = f"{len(items) - len(kept)} items did not fit: ask for fewer. {shorter['incomplete']}"
+    left_out = counted(len(items) - len(kept), "item")
+    note = f"{left_out} did not fit: ask for fewer. {shorter['incomplete']}"
     return shorter | {"items": kept, "incomplete": note}
 
 
@@ -188,4 +189,6 @@ def local_today() -> date:
 
 def hidden_text_note(characters: int) -> str:
     """The gap to report for doubtful text that was left out."""
+    if characters == 1:
+        return "1 character that may not be visible is left out: show_hidden adds it"
     return f"{characters:,} characters that may not be visible are left out: show_hidden adds them"

@@ -30,6 +30,7 @@ from postroom.model.errors import PostroomError, as_postroom_error, describe
 from postroom.model.message import Extent
 from postroom.model.sender import SendWarning
 from postroom.model.stores import StoreKind
+from postroom.model.wording import counted, counted_are
 from postroom.outbox.invitation_answers import invitation_answered
 from postroom.outbox.items import CHANGEABLE, OutboxItem
 from postroom.outbox.review import (
@@ -159,9 +160,11 @@ def _judge(
     text = "\n".join(whole[:_MOST_CHARACTERS].split("\n")[:_MOST_LINES])
     remarks = ["it is encrypted"] * bool(message.traits & Trait.ENCRYPTED)
     if left_out := len(whole) - len(text):
-        remarks.append(f"{left_out:,} more characters are shown by `postroom read {message.id}`")
+        more = counted_are(left_out, "more character")
+        remarks.append(f"{more} shown by `postroom read {message.id}`")
     if shown.hidden_chars:
-        remarks.append(f"it also has {shown.hidden_chars:,} characters that a reader cannot see")
+        hidden = counted(shown.hidden_chars, "character")
+        remarks.append(f"it also has {hidden} that a reader cannot see")
     shown_fields = tuple((label, _line(value)) for label, value in fields if value)
     original = OriginalReview(
         "", shown_fields, visible(text), sentence(remarks), bool(shown.hidden_chars)

@@ -5,6 +5,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def counted_are(number: int, noun: str) -> str:
+    """As in "1 message is" and "2 messages are"."""
+    return f"{counted(number, noun)} {'is' if number == 1 else 'are'}"
+
+
 def capitalised(text: str) -> str:
     """Unlike `str.capitalize`, this leaves the other letters as they are."""
     return text[:1].upper() + text[1:]

@@ -175,7 +175,7 @@ def _names(view: View, folders: Sequence[StoredFolder]) -> str:
         return "its folders"
     names = ", ".join(each.name for each in folders[:_MOST_NAMED])
     more = len(folders) - _MOST_NAMED
-    return f"{names} and {more} more folders" if more > 0 else names
+    return f"{names} and {counted(more, 'more folder')}" if more > 0 else names
 
 
 def _duration(seconds: float) -> str:

@@ -220,7 +220,7 @@ def test_filters_on_attachments_and_headers_do_what_their_preview_says(dovecot, 
         store.deliver("Remote", mail("remote"), download=False)
         tools.manage_rule(action="create", name="Last", query="subject:remote", move_to="Trash")
         ran = tools.manage_rule(action="run", folder="Remote", dry_run=True)
-        assert ran["total"] == 0 and ran["incomplete"].count("1 messages are left out") == 1
+        assert ran["total"] == 0 and ran["incomplete"].count("1 message is left out") == 1
     offered = thunderbird.run('return Services.prefs.getCharPref("mailnews.customHeaders");')
     assert {"X-Crew", "X-Crew-Size", "Content-Type"} <= set(offered.split(": "))
 

@@ -14,6 +14,7 @@ from postroom.config.providers import PROVIDERS, Provider, provider_for
 from postroom.config.settings import Endpoint, Security
 from postroom.config.values import VARIABLE_PATTERN
 from postroom.model.errors import AuthFailed, InvalidArgument, PostroomError, TlsFailed
+from postroom.model.wording import counted
 from postroom.sources.autoconfig import Servers, look_up, of_provider
 from postroom.sources.network import address_of
 from postroom.sources.oauth.sign_in import sign_in, sign_out
@@ -198,7 +199,7 @@ def log_in(new: NewAccount, options: argparse.Namespace, is_asking: bool) -> Non
                 say(f"Signed in. The tokens are in {sign_in(account, say, device=options.device)}.")
                 is_signed_in = True
             stage = "IMAP"
-            say(f"IMAP login works: {try_imap(account)} folders.")
+            say(f"IMAP login works: {counted(try_imap(account), 'folder')}.")
             if new.servers.smtp:
                 stage = "SMTP"
                 try_smtp(account)

@@ -276,7 +276,8 @@ class EventSearch:
             for series, clause in cuts[:_MOST_NAMED]
         ]
         if more := len(cuts[_MOST_NAMED:]):
-            self.gaps.append(f"{more:,} more series are cut short likewise")
+            verb = "is" if more == 1 else "are"
+            self.gaps.append(f"{more:,} more series {verb} cut short likewise")
 
     def _near(
         self, start: int, end: int, tasks: bool, terms: "_Terms"

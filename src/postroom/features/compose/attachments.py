@@ -29,6 +29,7 @@ from postroom.model.errors import (
     PostroomError,
     with_message,
 )
+from postroom.model.wording import counted
 
 _KEY_NAME = re.compile(
     r"id_(?:rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*|secring\..*|key[34]\.db|logins\.json|wallet\.dat"
@@ -157,7 +158,8 @@ def gather(
 def check_count(account: Account, count: int) -> None:
     if count > (most := account.settings.max_attachments):
         setting = setting_name(account.settings, "max_attachments")
-        raise LimitExceeded(f"That is {count} attachments: {setting} = {most}.", hint=OWNER_ONLY)
+        amount = counted(count, "attachment")
+        raise LimitExceeded(f"That is {amount}: {setting} = {most}.", hint=OWNER_ONLY)
 
 
 def check_size(account: Account, size: int) -> None:

@@ -22,6 +22,7 @@ from postroom.formats.compose.message import OutgoingMessage
 from postroom.formats.compose.rewording import as_text_part
 from postroom.formats.html.convert import convert_html
 from postroom.model.errors import OWNER_ONLY, InvalidArgument, PermissionDenied
+from postroom.model.wording import counted
 
 
 class Appendix(NamedTuple):
@@ -77,7 +78,8 @@ def lost_in_rewording(old: OutgoingMessage, new: OutgoingMessage) -> list[str]:
         return []
     lost = ["the draft's formatting cannot be kept, so it goes as plain text"] * (not new.html)
     if unseen := len(" ".join(convert_html(old.html, "text").withheld.split())):
-        lost.append(f"{unseen:,} characters of the draft that a reader may not see are left out")
+        amount, verb = counted(unseen, "character"), "is" if unseen == 1 else "are"
+        lost.append(f"{amount} of the draft that a reader may not see {verb} left out")
     return lost
 
 

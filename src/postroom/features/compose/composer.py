@@ -40,6 +40,7 @@ from postroom.model.errors import (
     Unsupported,
 )
 from postroom.model.message import Address, Extent, Headers
+from postroom.model.wording import counted
 from postroom.outbox.items import FollowUp
 
 UNENCRYPTED_REPLY = "the original is encrypted, and this reply is not"
@@ -303,8 +304,8 @@ class _Composer:
             return replace(mail, attachments=(*mail.attachments, whole))
         if body.showable_chars:
             self._notes.append(
-                f"the quoted text lacks {body.showable_chars:,} characters that a reader may not"
-                " see; a forward with as_attachment=true keeps the mail whole"
+                f"the quoted text lacks {counted(body.showable_chars, 'character')} that a reader"
+                " may not see; a forward with as_attachment=true keeps the mail whole"
             )
         if request.forward:
             self._notes += (f"of the original: {each.rstrip('.')}" for each in body.warnings[:3])

@@ -119,7 +119,7 @@ def describe_person(call: Call, who: str) -> PersonResult:
         "never_written_to": not person.is_known,
     }
     if more := len(person.addresses) - len(head["emails"]):
-        session.gaps.append(f"they have {more} more addresses (search_contacts)")
+        session.gaps.append(f"they have {more} more address{'es' * (more > 1)} (search_contacts)")
     lists: dict[str, Iterable[object]] = {
         **{name: map(mail.show_turn, each) for name, each in turns.items()},
         "meetings": meetings,

@@ -37,6 +37,7 @@ from postroom.model.folders import Flag
 from postroom.model.message import Extent
 from postroom.model.query import Field, Text
 from postroom.model.reader import Fetched
+from postroom.model.wording import counted
 from postroom.query.tree import terms
 from postroom.system.files import NewFile, new_folder, safe_name, save_file
 
@@ -177,7 +178,8 @@ def export_hits(
             hits = _wanted(Distinct(parts).parts, format)
             for each, view, selection in parts if format == "attachments" else ():
                 if count := view.count_textless(selection.folders):
-                    gap = f"the attachments of {count} messages are unknown, as they are not cached"
+                    amount = counted(count, "message")
+                    gap = f"the attachments of {amount} are unknown, as they are not cached"
                     search.session.note(each, [gap])
         fallback = "attachments" if format == "attachments" else "mail"
         stem = safe_name(re.sub(r"(?i)\.(?:mbox|eml)\s*$", "", name or ""), fallback)

@@ -216,7 +216,9 @@ def show_rules(call: Call, account: str | None, offset: int) -> RuleListing:
         for each, index in placed[offset:]
     )
     if (end := offset + len(items)) < len(placed):
-        gaps.append(f"{len(placed) - end} more rules follow: call again with offset={end}")
+        rest = len(placed) - end
+        more = "1 more rule follows" if rest == 1 else f"{rest} more rules follow"
+        gaps.append(f"{more}: call again with offset={end}")
     return {"total": len(placed), "items": items, "incomplete": sentence(gaps)}
 
 

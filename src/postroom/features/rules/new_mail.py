@@ -36,6 +36,7 @@ from postroom.model.errors import (
 )
 from postroom.model.folders import Role
 from postroom.model.ids import format_id
+from postroom.model.wording import counted, counted_are
 from postroom.state import own_rules
 from postroom.state.own_rules import RuleProgress
 from postroom.sync import coverage
@@ -193,14 +194,16 @@ class _Run:
             for each in skipped[:_MOST_NAMED]
         ]
         if more := skipped[_MOST_NAMED:]:
-            self._problems.append(f"{len(more)} more rules were skipped")
+            rules = "1 more rule was" if len(more) == 1 else f"{len(more)} more rules were"
+            self._problems.append(f"{rules} skipped")
 
     def _lacking_text(self, seqs: set[int]) -> set[int]:
         """Note the messages whose text a rule lacks, and return those that may yet get it."""
         is_for_good = self._account.catalog.headers_only
         if seqs:
-            what = 'are left alone (cache = "headers")' if is_for_good else "wait"
-            self._problems.append(f"{len(seqs)} new messages {what}, as a rule needs their text")
+            subject = counted_are(len(seqs), "new message")
+            what = 'left alone (cache = "headers")' if is_for_good else "waiting"
+            self._problems.append(f"{subject} {what}, as a rule needs the text")
         return set() if is_for_good else set(seqs)
 
     def _within_caps(self, due: Sequence[int]) -> set[int]:
@@ -213,8 +216,8 @@ class _Run:
         )
         if len(due) > most:
             self._problems.append(
-                f"{len(due) - most} new messages wait for their rules until a later sync, because"
-                f" of {section_of(self._account.name)}.{setting}"
+                f"the rules for {counted(len(due) - most, 'new message')} wait until a later sync,"
+                f" because of {section_of(self._account.name)}.{setting}"
             )
         return set(due[:most])
 
@@ -254,7 +257,7 @@ def _failures(report: Report) -> list[str]:
     """Describe a run's failures. Mail that somebody moved in the meantime is not one."""
     failed = {name: each for name, each in report.failures.items() if each.error}
     return [
-        f"its rules failed on {len(failed)} messages, such as {name}: "
+        f"its rules failed on {counted(len(failed), 'message')}, such as {name}: "
         + clipped(describe(error_of(name, failure)), 300)
         for name, failure in list(failed.items())[:1]
     ]

@@ -59,6 +59,7 @@ from postroom.model.query import (
     Text,
 )
 from postroom.model.rules import Rule, RuleDestination
+from postroom.model.wording import counted_are
 from postroom.model.writer import Marks
 from postroom.query.punctuation import with_whole_numbers
 from postroom.query.tree import (
@@ -186,7 +187,8 @@ def _match(
         hits = [[seq for seq in each.sure if seq not in unsure] for each in found]
         gaps = [gap for each in found[:1] for gap in each.gaps]
         if unsure:
-            gaps = [f"{len(unsure)} messages are left out, whose text is not on this computer"]
+            subject = counted_are(len(unsure), "message")
+            gaps = [f"{subject} left out, whose text is not on this computer"]
         session.note_missing_mail(account, view, {stored.id})
         session.note(account, gaps)
         return hits, view.summaries(sorted({seq for each in hits for seq in each}))

@@ -22,6 +22,7 @@ from postroom.model.errors import (
 )
 from postroom.model.gmail_search import GmailHits, GmailSearcher
 from postroom.model.query import Among, And, GmailQuery, Not, Or, Query, Term
+from postroom.model.wording import counted_are
 from postroom.query import tree
 from postroom.sync import coverage
 from postroom.system.threads import in_parallel
@@ -134,7 +135,8 @@ class GmailSearch:
         if not (left_out := frozenset(unsearched.union(late) if self._is_negated else ())):
             return exact
         if count := view.count(Selection(And((exact, Among(left_out))), view.scope)):
-            gap = f"{count} messages are left out, which came or went during Gmail's search"
+            subject = counted_are(count, "message")
+            gap = f"{subject} left out, which came or went during Gmail's search"
             self._session.note(account, [gap])
         return And((exact, Not(Among(left_out))))
 

@@ -43,6 +43,7 @@ from postroom.model.query import (
     Text,
     Uids,
 )
+from postroom.model.wording import counted_are
 from postroom.query import tree
 from postroom.query.fields import SAVED_SEARCH_FIELDS, SEARCH_FIELDS, unknown_field
 from postroom.query.foreign_fields import field_like_words, refuse_fields_of_others
@@ -400,7 +401,9 @@ def compared(
         (found.undecided, "whose text or headers are not on this computer"),
         (found.unreached, "the oldest, for lack of time: narrow the query by date or folder"),
     )
-    return found.queries, [f"{count} messages are left out, {why}" for count, why in gaps if count]
+    return found.queries, [
+        f"{counted_are(count, 'message')} left out, {why}" for count, why in gaps if count
+    ]
 
 
 def _headers(

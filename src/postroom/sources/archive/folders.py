@@ -13,6 +13,7 @@ from postroom.model.entry_lists import packed
 from postroom.model.folders import Entry, Flag
 from postroom.model.message import Extent
 from postroom.model.reader import Checkpoint, Fetched, Scan
+from postroom.model.wording import counted
 from postroom.sources.archive.copies import Copy, copy_of
 from postroom.sources.archive.takeout import unread_parts
 from postroom.sources.archive.unpacking import Contents, Stored, unpack
@@ -75,7 +76,7 @@ def _what_is_lacking(contents: Contents) -> str:
     causes = [contents.damage] if contents.damage else []
     if contents.unread:
         first, more = contents.unread[0], len(contents.unread) - 1
-        others = f" and {more:,} more files" if more else ""
+        others = f" and {counted(more, 'more file')}" if more else ""
         causes.append(f"it holds {first}{others} ({contents.why_unread}); unpack it first")
     return ", and ".join(causes)
 
