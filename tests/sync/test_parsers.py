@@ -45,8 +45,9 @@ def test_threads_share_a_process_and_each_gets_its_own_records(started):
     assert process.poll() is not None
 
 
-def test_a_process_that_died_is_replaced(started):
-    copies = [copy(1), copy(2)]
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_process_that_died_is_replaced(started, count):
+    copies = [copy(number) for number in range(count)]
     with closing(parsers.Parsers("key")) as lender:
         lender.use_processes(1)
         lender.parse(copies)
@@ -97,3 +98,8 @@ def test_workers_read_a_long_syncs_files_and_a_renamed_one_is_found(
 def test_only_a_long_sync_shares_the_writers_core(monkeypatch, cores, short, long):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores), raising=False)
     assert (parsers.worker_count(2000), parsers.worker_count(100_000)) == (short, long)
+
+
+def test_no_more_workers_start_than_a_servers_connections_can_feed(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16), raising=False)
+    assert {parsers.worker_count(count, is_remote=True) for count in (2000, 100_000)} == {2}

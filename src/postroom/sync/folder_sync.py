@@ -20,6 +20,7 @@ from postroom.model.reader import Batch, Checkpoint, Fetched, FileReader, Scan
 from postroom.sync.context import SyncContext
 from postroom.sync.folder_layout import FolderLayout
 from postroom.sync.parsers import Parsers, chunks
+from postroom.sync.spool import HELD_CHARACTERS, Spool, characters_in
 from postroom.system.database import Transaction
 
 _HEADERS_PER_MESSAGE = 10  # that cost as much to download
@@ -31,10 +32,33 @@ _KEPT_CHANGING = "it changed while it was being read"
 
 @dataclass
 class FetchedBatch:
-    """The messages and the errors, by locator. A copy that is in neither has gone."""
+    """The messages and the errors, by locator. A copy that is in neither has gone.
+
+    With a spool, much text moves there from `indexed`, and only `parts` gives the whole batch.
+    """
 
     indexed: dict[str, IndexedMessage] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    spool: Spool | None = None
+    characters: int = 0  # of the text in `indexed`
+
+    def add(self, indexed: Mapping[str, IndexedMessage]) -> None:
+        self.indexed.update(indexed)
+        self.characters += characters_in(indexed.values())
+        if self.spool and self.characters > HELD_CHARACTERS:
+            self.spool.add(self.indexed)
+            self.indexed, self.characters = {}, 0
+
+    def lacking(self, locators: Sequence[str]) -> list[str]:
+        spooled = self.spool.locators if self.spool else ()
+        return [each for each in locators if each not in self.indexed and each not in spooled]
+
+    def parts(self, entries: Sequence[Entry]) -> Iterator[tuple[Sequence[Entry], "FetchedBatch"]]:
+        """Yield batches that fit in memory, each with its share of this one's entries."""
+        for group in self.spool or ():
+            yield [entry for entry in entries if entry.locator in group], FetchedBatch(group)
+            entries = [entry for entry in entries if entry.locator not in group]
+        yield entries, self
 
 
 class Fetcher:
@@ -69,9 +93,9 @@ class Fetcher:
                     return ahead.fetch(number)
                 return self._read(folder, epoch, wanted, extent)
 
-            return self._fetch(
-                read, folder, locators, self._read_by_worker(folder, epoch, locators)
-            )
+            fetched = FetchedBatch(spool=Spool(context.catalog.folder))
+            fetched.add(self._read_by_worker(folder, epoch, locators))
+            return self._fetch(read, folder, locators, fetched)
 
         return fetch
 
@@ -93,14 +117,16 @@ class Fetcher:
         if self._is_remote and byte_count:
             self._context.traffic.add(byte_count)
 
-    def _read_by_worker(self, folder: str, epoch: str, locators: Sequence[str]) -> FetchedBatch:
+    def _read_by_worker(
+        self, folder: str, epoch: str, locators: Sequence[str]
+    ) -> dict[str, IndexedMessage]:
         """Return what a worker can read by itself, which spares the writer's process the bytes."""
         reader = self._context.source.reader
         may_read = self._parsers.workers and not self._context.catalog.headers_only
         if not (may_read and isinstance(reader, FileReader)):
-            return FetchedBatch()
+            return {}
         fetch = reader.picklable_fetch(folder, epoch, locators)
-        return FetchedBatch(self._parsers.fetch_and_parse(fetch) if fetch else {})
+        return self._parsers.fetch_and_parse(fetch) if fetch else {}
 
     def _first_extent(self, wants_text: bool) -> Extent:
         """Text that may have been downloaded before is fetched only once its headers are known."""
@@ -118,10 +144,8 @@ class Fetcher:
             heads = read(locators, Extent.HEADERS)
             copies = self._downloaded_before(folder, list(self._readable(heads, fetched)))
             self._parse((c for c in copies if c.extent or not wants_text), fetched)
-        if wants_text:
-            missing = [locator for locator in locators if locator not in fetched.indexed]
-            if missing:
-                self._parse(self._readable(read(missing, Extent.TEXT), fetched), fetched)
+        if wants_text and (missing := fetched.lacking(locators)):
+            self._parse(self._readable(read(missing, Extent.TEXT), fetched), fetched)
         return fetched
 
     def _readable(self, copies: Iterable[Fetched], fetched: FetchedBatch) -> Iterator[Fetched]:
@@ -167,13 +191,13 @@ class Fetcher:
             copies = (copy._replace(extent=Extent.HEADERS, excerpt="") for copy in copies)
         for chunk in chunks(copies):
             parsed = list(zip(self._parsers.parse(chunk), chunk, strict=True))
-            fetched.indexed.update((copy.locator, message) for message, copy in parsed)
             if self._is_remote:
                 self._context.catalog.downloads.keep(
                     ((message.identity, message.digest), copy)
                     for message, copy in parsed
                     if copy.extent != Extent.HEADERS
                 )
+            fetched.add({copy.locator: message for message, copy in parsed})
 
 
 class FolderSync:

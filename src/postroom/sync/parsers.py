@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 from postroom.catalog.indexed_message import IndexedMessage, index_messages
 from postroom.model.message import Extent
 from postroom.model.reader import Fetched
+from postroom.sync.spool import HELD_CHARACTERS, characters_in
 
 if TYPE_CHECKING:  # a sync that finds nothing new does without this, and without pickle
     from subprocess import Popen
@@ -21,6 +22,8 @@ if TYPE_CHECKING:  # a sync that finds nothing new does without this, and withou
 _NICENESS = 3
 # One process writes the catalog, and it cannot keep up with more.
 _MOST_WORKERS = 3
+# A server allows us three connections, and one stays free for reads. Each thread feeds one worker.
+SERVER_THREADS = 2
 # Below this many messages, starting processes costs more than it saves.
 _WORTH_PROCESSES = 1000
 # The writer leaves part of its core idle. A parser there repays its start only in a long sync,
@@ -85,13 +88,19 @@ def main() -> None:
             account_key, work = pickle.load(requests)
         except EOFError:
             return
-        copies = work() if callable(work) else map(Fetched._make, work)
-        locators: list[str] = []
-        indexed: list[tuple[Any, ...]] = []
-        for chunk in chunks(copies):
-            locators += [copy.locator for copy in chunk]
-            indexed += map(tuple, index_messages(account_key, chunk))
-        _send(answers, (locators, indexed))
+        _send(answers, _answer(account_key, work))
+
+
+def _answer(account_key: str, work: Any) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """Parse all of a list of copies, or as many as may be held of those that a function reads."""
+    locators: list[str] = []
+    indexed: list[IndexedMessage] = []
+    for chunk in chunks(work()) if callable(work) else [list(map(Fetched._make, work))]:
+        locators += [copy.locator for copy in chunk]
+        indexed += index_messages(account_key, chunk)
+        if characters_in(indexed) > HELD_CHARACTERS:
+            break
+    return locators, list(map(tuple, indexed))
 
 
 if __name__ == "__main__":
@@ -102,10 +111,11 @@ def worker_count(message_count: int, *, is_remote: bool = False) -> int:
     """How many processes should parse beside the one that writes."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    most = SERVER_THREADS if is_remote else _MOST_WORKERS
     if cores > 1 and message_count >= (_WORTH_SHARING_FOR_SERVER if is_remote else _WORTH_SHARING):
-        return min(cores, _MOST_WORKERS)
+        return min(cores, most)
     # A lone parser beside the writer costs a fifth more CPU, and saves hardly any time.
-    return min(cores - 1, _MOST_WORKERS) if cores > 2 and message_count >= _WORTH_PROCESSES else 0
+    return min(cores - 1, most) if cores > 2 and message_count >= _WORTH_PROCESSES else 0
 
 
 class Parsers:
@@ -143,7 +153,7 @@ class Parsers:
         return index_messages(self._account_key, [copies[0]._replace(extent=Extent.HEADERS)])
 
     def fetch_and_parse(self, fetch: Callable[[], Iterator[Fetched]]) -> dict[str, IndexedMessage]:
-        """Have a worker call `fetch`. Returns the messages by locator, or none if it fails."""
+        """Have a worker call `fetch`. Returns messages by locator, and may leave out any."""
         answer = self._ask(fetch)
         return dict(zip(*answer, strict=True)) if answer else {}
 
@@ -175,7 +185,10 @@ class Parsers:
 
     def _take(self) -> "Popen[bytes]":
         with contextlib.suppress(IndexError):
-            return self._idle.pop()
+            # One that was killed while idle would cost the next message its text.
+            while (idle := self._idle.pop()).poll() is not None:
+                _end(idle)
+            return idle
         process = None
         try:
             with contextlib.suppress(IndexError):

@@ -10,7 +10,7 @@ from postroom.model.folders import Entry
 from postroom.model.reader import Batch
 from postroom.sync.context import SyncContext
 from postroom.sync.folder_sync import FetchedBatch, Fetcher, FolderSync
-from postroom.sync.parsers import Parsers
+from postroom.sync.parsers import SERVER_THREADS, Parsers
 from postroom.system.memory import share_one_heap
 
 _WORTH_CONNECTING = 8  # batches, for a second thread, whose large mail takes a second connection
@@ -52,8 +52,7 @@ def coming_batches(
 
     share_one_heap()  # or each thread would keep what the writer frees of its batches
     # One more than there are parsers, so that the next mail is at hand when one is free.
-    # A server allows us three connections, and one stays free for reads.
-    pool = ThreadPoolExecutor(2 if is_remote else parsers.workers + 1)
+    pool = ThreadPoolExecutor(SERVER_THREADS if is_remote else parsers.workers + 1)
     lead = parsers.workers + _LEAD if parsers.workers else 1
 
     def start(number: int) -> ComingBatch:
@@ -87,7 +86,6 @@ class Backlog:
         self._store = store
         self._entries: list[Entry] = []
         self._fetched = FetchedBatch()
-        self._characters = 0
         # Mail that is read ahead from a server takes memory too.
         self._most_characters = _COMMIT_CHARACTERS // 2 if is_remote else _COMMIT_CHARACTERS
         self._to_come = len(sync.new)
@@ -104,21 +102,22 @@ class Backlog:
         except Exception:
             self.flush()  # what was read before the fault is good
             raise
+        for own, part in fetched.parts(entries):
+            self._add(own, part)
+
+    def _add(self, entries: Sequence[Entry], fetched: FetchedBatch) -> None:
         self._entries += entries
         self._to_come -= len(entries)
-        self._fetched.indexed.update(fetched.indexed)
+        self._fetched.add(fetched.indexed)
         self._fetched.errors.update(fetched.errors)
-        self._characters += sum(
-            [len(each.words.body) + len(each.words.quoted) for each in fetched.indexed.values()]
-        )
         is_near_the_end = self._to_come < min(len(self._entries), self._last_commit)
-        is_full = self._characters >= self._most_characters
+        is_full = self._fetched.characters >= self._most_characters
         if is_full or is_near_the_end or time.monotonic() >= self._due:
             self.flush()
 
     def flush(self) -> None:
         entries, fetched = self._entries, self._fetched
-        self._entries, self._fetched, self._characters = [], FetchedBatch(), 0
+        self._entries, self._fetched = [], FetchedBatch()
         if entries:
             self._store(self._sync, entries, fetched)
         self._due = time.monotonic() + _COMMIT_SECONDS
