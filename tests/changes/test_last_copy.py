@@ -258,6 +258,20 @@ def test_a_server_without_keywords_is_probed_with_a_flag(twice):
     assert marks_in_work(twice.store) == set()
 
 
+@pytest.mark.parametrize("is_starred", [True, False])
+def test_without_keywords_a_star_after_a_broken_probe_stays_and_is_named(twice, is_starred):
+    twice.proxy.rewrite = without_keywords
+    twice.proxy.cut()
+    cut_off_probe(twice, twice.proxy.before)
+    [broken] = twice.tools.list_operations()["items"]
+    stars = marks_in_work(twice.store, add=["\\Flagged"] * is_starred)
+    twice.tools.manage_folder(action="create", name="Flat")
+    steps = twice.tools.list_operations(operation=broken["operation"])["items"]
+    assert ["interrupted check" in each["reason"] for each in steps] == [True] * is_starred
+    twice.tools.undo(operation=broken["operation"])
+    assert marks_in_work(twice.store) == stars
+
+
 def test_a_copy_that_the_server_may_yet_move_is_no_kept_copy(twice):
     twice.proxy.before(1, "^UID MOVE")
     assert apply(twice.tools, query="is:duplicate in:INBOX", move_to="trash")["unknown"]

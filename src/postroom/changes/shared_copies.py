@@ -1,10 +1,10 @@
 """Finding out whether two folders show one copy, as a virtual folder or a second name does.
 
 IMAP cannot ask that. But a flag that is set on a copy shows wherever the copy does, so one is set
-for a moment. It is journalled meanwhile, so that the account's next change can clear it.
+for a moment. It is journalled meanwhile, so that the account's next change can find a leftover.
 
-The flag is a keyword of our own wherever the source keeps one, since a leftover star cannot be
-told from one that the owner has set since.
+The flag is a keyword of our own wherever the source keeps one, and only that is cleared later. A
+leftover star cannot be told from one that the owner has set since, so it is reported and stays.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from dataclasses import replace
 from postroom.catalog import placements
 from postroom.changes import journal
 from postroom.changes.copy_finder import CopyFinder, FoundCopy, MoveHistory, by_folder
-from postroom.changes.journal import NO_STEP, JournalRow
+from postroom.changes.journal import NO_STEP, JournalRow, StepStatus
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.policy import why_not_writable
 from postroom.changes.steps import Location, Step, StepKind, still_to_do
@@ -34,6 +34,7 @@ from postroom.system.database import Database
 
 PROBE_KEYWORD = Marks(tags=frozenset(["$PostroomProbe"]))
 _FLAGS = [Marks(flag.value) for flag in (Flag.FLAGGED, Flag.ANSWERED, Flag.DRAFT)]
+_LEFT_ON = "the mark is from an interrupted check for duplicates, unless you have set it"
 _REFUSALS = (InvalidArgument, NotFound, PermissionDenied, ProtocolError, Stale, Unsupported)
 
 
@@ -47,12 +48,15 @@ class FlagProbe:
 
     @classmethod
     def clear_leftovers(cls, state: Database, mailboxes: Mailboxes, account: str) -> None:
-        """Clear the flags of runs that were cut off. The caller holds the account's lock."""
+        """Settle the flags of runs that were cut off. The caller holds the account's lock."""
         with state.reading() as db:
-            rows = [row for row in journal.open_rows(db, account) if row.index == NO_STEP]
+            rows = journal.open_rows(db, account)
+        rows = [row for row in rows if (row.index, row.status) == (NO_STEP, StepStatus.INTENDED)]
         if rows and not why_not_writable(mailboxes[account]):
+            probe = cls(state, mailboxes, rows[0].operation)
             with contextlib.suppress(*_REFUSALS):
-                cls(state, mailboxes, rows[0].operation)._clear(rows, was_answered=False)
+                probe._clear([r for r in rows if r.step.add == PROBE_KEYWORD], was_answered=False)
+                probe._report([r for r in rows if r.step.add != PROBE_KEYWORD])
 
     def other_copies(self, at: Location, message: str) -> set[Location]:
         """Where else the catalog has this message."""
@@ -127,20 +131,36 @@ class FlagProbe:
         """Unless the command that set the flags `was_answered`, it may yet be carried out."""
         if not rows:
             return
-        # A flag that came late may have been moved along, and a folder may have been renumbered.
-        with self._state.reading() as db:
-            history = MoveHistory(db)
-            wanted = [(history.copy(row.known_as, row.serial), row.step.message) for row in rows]
-        now = self._finder.find(wanted, exactly=False)
-        rows = [
-            replace(row, known_as=now[at].location if at in now else at)
-            for row, (at, _) in zip(rows, wanted, strict=True)
-        ]
+        rows = self._followed(rows)
         self._mark(rows, on=False)
         found = self._look(row.known_as for row in rows)
         cleared = [row for row in rows if not _has(found.get(row.known_as), row)]
         with self._state.writing() as db:
             journal.forget(db, [row for row in cleared if was_answered or not _may_come_late(row)])
+
+    def _report(self, rows: Sequence[JournalRow]) -> None:
+        """Keep the rows whose flag is on, so that the operation's history shows them."""
+        if not rows:
+            return
+        rows = self._followed(rows)
+        found = self._look(row.known_as for row in rows)
+        with self._state.writing() as db:
+            for row in rows:
+                if _has(found.get(row.known_as), row):
+                    journal.record(db, [replace(row, status=StepStatus.UNKNOWN, reason=_LEFT_ON)])
+                else:
+                    journal.forget(db, [row])
+
+    def _followed(self, rows: Sequence[JournalRow]) -> list[JournalRow]:
+        """The rows with their copies' present locations, after a move or a renumbering."""
+        with self._state.reading() as db:
+            history = MoveHistory(db)
+            wanted = [(history.copy(row.known_as, row.serial), row.step.message) for row in rows]
+        now = self._finder.find(wanted, exactly=False)
+        return [
+            replace(row, known_as=now[at].location if at in now else at)
+            for row, (at, _) in zip(rows, wanted, strict=True)
+        ]
 
     def _mark(self, rows: Sequence[JournalRow], *, on: bool) -> None:
         for flag in {row.step.add for row in rows}:
