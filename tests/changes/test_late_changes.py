@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 
+from postroom.app.account import Account
 from postroom.changes import journal, recorder
 from postroom.features.undo import undo
 from tests.changes.proxied import proxied_account
@@ -69,6 +70,68 @@ def test_a_late_change_is_unknown_until_it_is_seen_and_is_then_undone(imap, comm
     assert counts(imap.tools) == [{"changed": 1}]
     assert imap.tools.undo()["changed"] == 1
     assert [copy for copy in imap.store.contents() if copy[0] != "Trash"] == imap.start
+
+
+def cut_off_in_work(imap, command):
+    """The Inbox cannot be renumbered, so the mail starts in Work. A move takes it to Flat."""
+    imap.store.move("Lease", "INBOX", "Work")
+    imap.store.deliver("Flat", mail("Other"))
+    imap.tools.sync_mail()
+    imap.start = imap.store.contents()
+    imap.proxy.before(1, f"^{command}")
+    change = {"move_to": "Flat"} if command == "UID MOVE" else {"flagged": True}
+    lost = imap.tools.update_mail(ids=imap.ids, **change)
+    assert lost["unknown"] == imap.ids
+    return lost["operation"]
+
+
+@pytest.mark.parametrize("renumbered", [["Work"], ["Flat"], ["Work", "Flat"]])
+def test_a_late_move_is_seen_and_undone_after_a_renumbering(imap, renumbered):
+    cut_off_in_work(imap, "UID MOVE")
+    imap.store.move("Lease", "Work", "Flat")
+    for folder in renumbered:
+        imap.store.renumber(folder)
+    assert counts(imap.tools) == [{"changed": 1}]
+    assert imap.tools.undo()["changed"] == 1
+    assert imap.store.contents() == imap.start
+
+
+def test_a_late_flag_is_undone_after_a_renumbering(imap):
+    cut_off_in_work(imap, "UID STORE")
+    imap.store.set_flags("Lease", "Work", "F")
+    imap.store.renumber("Work")
+    assert imap.tools.undo()["changed"] == 1
+    assert imap.store.contents() == imap.start
+
+
+def test_a_move_that_never_came_fails_in_the_end_after_a_renumbering(imap):
+    cut_off_in_work(imap, "UID MOVE")
+    imap.store.renumber("Flat")
+    assert counts(imap.tools) == [{"unknown": 1}]
+    imap.let_time_pass()
+    assert counts(imap.tools) == [{"failed": 1}]
+
+
+def test_a_renumbered_move_of_mail_in_both_folders_gets_no_credit_for_a_later_one(imap):
+    lost = cut_off_in_work(imap, "UID MOVE")
+    imap.store.copy("Lease", "Work", "Flat")
+    imap.store.renumber("Flat")
+    imap.let_time_pass()
+    assert counts(imap.tools) == [{"unknown": 1}]
+    imap.tools.update_mail(ids=imap.ids, from_folder="Work", move_to="trash")
+    result = imap.tools.undo(operation=lost)
+    assert (result["changed"], result["skipped"][0]["reason"]) == (0, "unknown")
+
+
+def test_an_undo_that_outruns_the_sync_of_a_renumbered_folder_can_be_repeated(imap, monkeypatch):
+    imap.tools.update_mail(ids=imap.ids, move_to="Work")
+    imap.store.renumber("Work")
+    with monkeypatch.context() as patch:
+        patch.setattr(Account, "catch_up", lambda account, timeout: None)
+        [skipped] = imap.tools.undo()["skipped"]
+    assert skipped["reason"] == "stale"
+    assert imap.tools.undo()["changed"] == 1
+    assert imap.store.contents() == imap.start
 
 
 def test_a_late_expunge_is_seen(imap):

@@ -1,10 +1,9 @@
 """Finding the copy that a step means, and making sure that it is the same mail."""
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from postroom.catalog import placements
+from postroom.catalog import folders, placements
 from postroom.changes import journal
 from postroom.changes.mailboxes import CATCH_UP_SECONDS, Mailboxes
 from postroom.changes.steps import Location, StepKind
@@ -129,7 +128,7 @@ class CopyFinder:
         """Find copies, each given by its location and its message's id.
 
         Unless `exactly`, a message in a renumbered folder is taken to be the one copy of it that
-        the folder now holds.
+        the folder now holds. That raises Stale if a sync has yet to get that far.
         """
         found: dict[Location, FoundCopy] = {}
         ids = dict(wanted)
@@ -146,21 +145,41 @@ class CopyFinder:
                     )
         return {location: each for location, each in found.items() if not each.is_deleted}
 
+    def copies_in(self, folder: Location, ids: Iterable[str]) -> dict[str, list[FoundCopy]]:
+        """By id, the copies that a folder holds after a sync.
+
+        Raises Stale if one that is not found may only be waiting for the rest of that sync.
+        """
+        account, name = folder[:2]
+        mailbox = self._mailboxes[account]
+        if account not in self._caught_up:
+            self._caught_up.add(account)
+            mailbox.catch_up(CATCH_UP_SECONDS)
+        epoch = self._mailboxes.writer(account).bookmark(name).epoch
+        with mailbox.catalog.reading() as db:
+            stored = folders.load(db).get(name)
+            rows = {each: placements.copies_of(db, parse_id(each)) for each in ids}
+        if not stored:
+            raise NotFound(f"{name} is not synced.")
+        places = {
+            each: [Location(account, *row) for row in own if row[0] == name]
+            for each, own in rows.items()
+        }
+        is_synced = stored.progress.checkpoint.epoch == epoch and not stored.progress.pending
+        if not (is_synced or all(places.values())):
+            raise Stale(
+                f"{name} was renumbered, and is not synced again yet.",
+                hint="Call sync_mail, then try again.",
+            )
+        found = look(self._mailboxes, [at for own in places.values() for at in own])
+        return {each: [found[at] for at in own if at in found] for each, own in places.items()}
+
     def _find_renumbered(
         self, folder: Location, ids: dict[Location, str]
     ) -> dict[Location, FoundCopy]:
-        mailbox = self._mailboxes[folder.account]
-        if folder.account not in self._caught_up:
-            self._caught_up.add(folder.account)
-            mailbox.catch_up(CATCH_UP_SECONDS)
-        now: dict[Location, Location] = {}
-        with mailbox.catalog.reading() as db:
-            for location, message_id in ids.items():
-                rows = placements.copies_of(db, parse_id(message_id))
-                copies = [Location(folder.account, *row) for row in rows if row[0] == folder.folder]
-                if len(copies) == 1 and copies[0] not in now.values():
-                    now[location] = copies[0]
-        with contextlib.suppress(Stale, NotFound):
-            found = look(self._mailboxes, now.values())
-            return {location: found[new] for location, new in now.items() if new in found}
-        return {}
+        try:
+            copies = self.copies_in(folder, ids.values())
+        except NotFound:
+            return {}
+        # Of several locations that name one message, the first gets its copy.
+        return {at: own[0] for at, each in ids.items() if len(own := copies.pop(each, [])) == 1}

@@ -25,7 +25,7 @@ from postroom.system.database import Transaction
 
 # For this long, a server may still carry out a request that it did not answer.
 AFTERMATH_SECONDS = 60.0
-# The index of a `FlagProbe`'s row, which stays intended until its flag is cleared.
+# The index of a `FlagProbe`'s row, which stays intended until its flag is cleared or reported.
 NO_STEP = -1
 
 
@@ -491,6 +491,18 @@ def last_other_change(db: Transaction, steps: Iterable[Step], summary: str) -> i
         (json.dumps([step.message for step in steps]), summary),
     )
     return serial
+
+
+def without_later_rows(db: Transaction, rows: Sequence[JournalRow]) -> list[JournalRow]:
+    """Those of `rows` whose message no later row has changed, or may have."""
+    last = dict(
+        db.rows(
+            "SELECT message, max(serial) FROM journal WHERE serial >= ? AND status != 'failed'"
+            " AND message IN (SELECT value FROM json_each(?)) GROUP BY message",
+            (min(row.serial for row in rows), json.dumps([row.step.message for row in rows])),
+        )
+    )
+    return [row for row in rows if last.get(row.step.message) == row.serial]
 
 
 def stores_with_open_rows(db: Transaction) -> list[str]:

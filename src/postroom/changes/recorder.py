@@ -180,11 +180,28 @@ class Recorder:
             self.catalog_updater.gaps.append(f"reads may not show this yet: {describe(fault)}")
         except (PostroomError, OSError) as fault:
             error = source_error(fault)
+            if isinstance(error, Stale):
+                error = self._look_by_id(rows) or error
             reason = _NOT_SEEN if isinstance(error, Unreachable) else describe(error)
             for row in rows:
                 if row.status in (StepStatus.INTENDED, StepStatus.UNKNOWN):
                     row.status, row.reason = StepStatus.UNKNOWN, reason
             return error
+        return None
+
+    def _look_by_id(self, rows: Sequence[JournalRow]) -> Unreachable | None:
+        """Settle what can be in a renumbered folder. Return the error if another look is due."""
+        # A step that was just refused did not happen, wherever its mail lies.
+        if not any(row.unanswered or row.status == StepStatus.UNKNOWN for row in rows):
+            return None
+        try:
+            with self._state.reading() as db:
+                latest = journal.without_later_rows(db, rows)
+            if latest:
+                verification.verify_renumbered(self._mailboxes, latest)
+        except (PostroomError, OSError) as fault:
+            if isinstance(error := source_error(fault), Unreachable):
+                return error
         return None
 
     def _record(self, rows: Sequence[JournalRow]) -> None:

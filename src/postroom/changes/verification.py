@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from postroom.changes import journal
 from postroom.changes.catalog_updater import CatalogUpdater
-from postroom.changes.copy_finder import FoundCopy, found_at, look
+from postroom.changes.copy_finder import CopyFinder, FoundCopy, found_at, look
 from postroom.changes.journal import JournalRow, StepStatus
 from postroom.changes.mailboxes import Mailboxes
 from postroom.changes.steps import NOWHERE, Location, Step, StepKind, still_to_do
@@ -115,6 +115,29 @@ def verify_copies(
             catalog_updater.saw(
                 row.step.location, row.step.message, original and original.live_copy
             )
+
+
+def verify_renumbered(mailboxes: Mailboxes, rows: Sequence[JournalRow]) -> None:
+    """As `verify_copies`, by where the mail now lies, since locators no longer tell.
+
+    A row is left as it is if its mail has several copies there, or none. So is one that makes or
+    removes a copy, which cannot be told from a copy that was there before.
+    """
+    step, finder = rows[0].step, CopyFinder(mailboxes)
+    is_move = step.kind == StepKind.MOVE and step.to.account == step.location.account
+    if not is_move and step.kind != StepKind.MARK:
+        return
+    ids = [row.step.message for row in rows]
+    stayed = finder.copies_in(step.location, ids)
+    moved = finder.copies_in(step.to, ids) if is_move else {}
+    for row in rows:
+        match stayed[row.step.message], moved.get(row.step.message, []):
+            case [], [copy]:
+                _conclude_copied(row, copy, None, stays_anyway=False)
+            case [_], [] if is_move:
+                _conclude(row, False)
+            case [original], []:
+                _verify_mark(row, original.live_copy.marks)
 
 
 def new_copies(
