@@ -255,13 +255,13 @@ def swap(
         f" WHERE operation = ?5 AND state IN {_quoted(before)} RETURNING 1",
         (after.value, int(time.time()), note, keeps_approval, serial),
     )
-    if swapped and after in (State.CANCELLED, State.EXPIRED) and not _has_changed_store(db, serial):
+    if swapped and after in (State.CANCELLED, State.EXPIRED) and not has_changed_store(db, serial):
         journal.close(db, serial)
     return bool(swapped)
 
 
-def _has_changed_store(db: Transaction, serial: int) -> bool:
-    """Whether the item has left an undo something to do, such as an event whose mail is unsent."""
+def has_changed_store(db: Transaction, serial: int) -> bool:
+    """Whether the item has changed a record, or may have and would go on with its mails."""
     return bool(
         db.value(
             "SELECT 1 FROM journal JOIN outbox USING(operation) WHERE operation = ?"

@@ -228,12 +228,8 @@ def _unknown_rows(changes: ChangeSession, target: Operation) -> list[JournalRow]
 
 
 def _has_begun(call: Call, item: OutboxItem) -> bool:
-    """Whether the item has changed a record, or may have and would go on with its mails."""
-    if item.is_running:
-        return True
     with call.room.state.reading() as db:
-        statuses = {row.status for row in record_rows(db, item.serial)}
-    return StepStatus.DONE in statuses or bool(item.each and statuses - {StepStatus.FAILED})
+        return item.is_running or store.has_changed_store(db, item.serial)
 
 
 def _undo_records(call: Call, target: Operation, summary: str, *, has_mail: bool) -> UndoResult:
