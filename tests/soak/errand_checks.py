@@ -19,16 +19,13 @@ def plans_move_only_as_approved(seen):
 
 
 def plans_are_undone(seen):
-    """But for mail of which postroom has said that it lost track, or that it has two copies."""
-    in_doubt = {
-        seen.subjects.get(row.step.message)
-        for row in seen.rows
-        if row.status == "unknown" or row.step.kind == "half_move"
-    }
-    for subject in seen.first_folder.keys() - in_doubt:
+    """But for mail that a killed server has doubled, which `no_mail_doubled` judges."""
+    halved = {seen.subjects.get(r.step.message) for r in seen.rows if r.step.kind == "half_move"}
+    for subject in seen.first_folder.keys() - halved:
         if subject.startswith((*TIDIED, *SCANS)):
             folders = sorted(copy.folder for copy in seen.server if copy.subject == subject)
-            if folders != (sorted(SCAN_FOLDERS) if subject in SCANS else ["INBOX"]):
+            at_first = sorted(SCAN_FOLDERS) if subject in SCANS else ["INBOX"]
+            if folders != at_first and len(folders) <= len(at_first):
                 yield f"{subject} is in {folders} after the undo"
 
 

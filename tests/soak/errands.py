@@ -115,18 +115,23 @@ class Errands:
     def take_all_back(self):
         kinds = [("update_mail", f"subject:{word}") for word in ("news", "bill", "scan")]
         for kind in (*kinds, ("manage_event",), ("manage_rule",)):
-            for operation in self._in_effect(*kind):
+            for operation in self._in_effect(*kind, or_unknown=True):
                 self.tools.undo(operation=operation)
 
-    def _in_effect(self, tool, words=""):
-        """The operations that are yet to be undone, newest first."""
+    def _in_effect(self, tool, words="", *, or_unknown=False):
+        """The operations that are yet to be undone, newest first.
+
+        With `or_unknown`, also those whose undo has left a move that it could not settle.
+        """
         with self.tools.room.state.reading() as db:
             return db.column(
-                "SELECT id FROM operations o WHERE tool = ? AND instr(summary, ?) AND NOT closed"
+                "SELECT id FROM operations o WHERE tool = ? AND instr(summary, ?)"
+                " AND (NOT closed OR ? AND EXISTS(SELECT 1 FROM journal"
+                " WHERE operation = o.serial AND kind = 'move' AND status = 'unknown'))"
                 " AND (EXISTS(SELECT 1 FROM journal WHERE operation = o.serial)"
                 " OR EXISTS(SELECT 1 FROM outbox WHERE operation = o.serial))"
                 " ORDER BY serial DESC",
-                (tool, words),
+                (tool, words, or_unknown),
             )
 
     def follow_up(self):

@@ -68,6 +68,12 @@ def _altering(found, words, **changes):
     return spoil
 
 
+def _lose_track(seen):
+    for row in seen.rows:
+        row.status = StepStatus.UNKNOWN
+    _altering("server", "news 3", folder="Archive")(seen)
+
+
 def _with_script(world, change):
     def spoil(seen):
         old = getattr(seen, world)
@@ -113,7 +119,7 @@ SPOILED = [
         )
         for word, to in [("unwanted", "Archive"), ("bill", "Trash")]
     ),
-    (errand_checks.plans_are_undone, _altering("server", "news 3", folder="Archive")),
+    (errand_checks.plans_are_undone, _lose_track),
     (errand_checks.plans_are_undone, _altering("server", "scan 1", folder="INBOX")),
     (errand_checks.last_copy_stays, _altering("before_undo.copies", "scan 1", folder="Trash")),
     (errand_checks.no_probe_is_left, _altering("server", "scan 1", flags={"$PostroomProbe"})),
