@@ -3,8 +3,6 @@
 import io
 from zipfile import ZipFile
 
-from olefile import OleFileIO
-
 from postroom.formats.documents.archives import (
     OPENDOCUMENT,
     declared_type,
@@ -12,6 +10,7 @@ from postroom.formats.documents.archives import (
     main_part,
     require_safe,
 )
+from postroom.formats.documents.compound_files import CompoundFile
 from postroom.formats.documents.document import (
     Document,
     DocumentFile,
@@ -58,7 +57,7 @@ def read_compound(file: DocumentFile, options: ReadOptions) -> Document:
     if file.data[1:2] == b"\xa5":
         raise Unsupported("it is from Word 1 or 2, whose format is not read")
     if has("WordDocument"):
-        container = OleFileIO(io.BytesIO(file.data))
+        container = CompoundFile(file.data)
         # The stream may be an embedded object's, or a stub beside a docx with a password.
         if container.exists("WordDocument") and not container.exists("EncryptedPackage"):
             return read_doc(container, options)

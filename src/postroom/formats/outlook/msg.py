@@ -1,7 +1,6 @@
 """Outlook's .msg files (MS-OXMSG), each of which holds one item."""
 
 import contextlib
-import io
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO
 
 import olefile
 
+from postroom.formats.documents.compound_files import CompoundFile
 from postroom.formats.documents.document import MOST_LISTED, UNPACKED_BYTES, ReadOptions, damaged
 from postroom.formats.outlook.conversion import Converted, to_mime
 from postroom.formats.outlook.properties import (
@@ -37,7 +37,7 @@ _FILE_STREAMS = ("contents", "package")  # of an OLE object
 def is_msg(data: bytes | BinaryIO) -> bool:
     """Whether a compound file is a message itself, and not a document with one embedded."""
     with contextlib.suppress(Exception):  # the library raises many kinds
-        return any(entry.name.startswith(_STREAM) for entry in _open(data).root.kids)
+        return any(entry.name.startswith(_STREAM) for entry in CompoundFile(data).root.kids)
     return False
 
 
@@ -72,13 +72,9 @@ def file_in_object(data: bytes) -> bytes:
     return b""
 
 
-def _open(data: bytes | BinaryIO) -> Any:
-    return olefile.OleFileIO(io.BytesIO(data) if isinstance(data, bytes) else data)
-
-
 class _File:
     def __init__(self, data: bytes | BinaryIO) -> None:
-        self.ole = _open(data)
+        self.ole = CompoundFile(data)
         self._bytes_left = UNPACKED_BYTES  # streams can be made to share their sectors
         names = self.ole.root.kids_dict.get("__nameid_version1.0")
         streams = (names and self.stream(names, f"{_STREAM}000{n}0102") for n in (3, 4))
@@ -94,8 +90,7 @@ class _File:
         self._bytes_left -= entry.size
         if self._bytes_left < 0:
             raise LimitExceeded(f"it holds over {UNPACKED_BYTES >> 20} MB")
-        # By entry, since `openstream` searches each storage on the path from its start.
-        content: bytes = self.ole._open(entry.isectStart, entry.size).read()
+        content = self.ole.read_entry(entry)
         if len(content) < entry.size:
             raise damaged()
         return content

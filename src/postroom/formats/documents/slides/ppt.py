@@ -8,9 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 from zipfile import ZipFile
 
-from olefile import OleFileIO
-
 from postroom.formats.documents.archives import require_safe
+from postroom.formats.documents.compound_files import CompoundFile
 from postroom.formats.documents.document import Document, ReadOptions, damaged, locked
 from postroom.formats.documents.drawings import (
     BROKEN_PART,
@@ -314,13 +313,13 @@ def _rows(shapes: list[SlideShape]) -> list[list[SlideShape]]:
 def is_ppt(data: bytes) -> bool:
     """Whether a compound file is a presentation itself, and not a document with one embedded."""
     with contextlib.suppress(Exception):  # the library raises many kinds
-        compound = OleFileIO(io.BytesIO(data))
+        compound = CompoundFile(data)
         return any(map(compound.exists, (_STREAM, _DUAL + _STREAM, "PP40")))
     return False
 
 
 def read_ppt(data: bytes, options: ReadOptions) -> Document:
-    compound = OleFileIO(io.BytesIO(data))
+    compound = CompoundFile(data)
 
     def stream(name: str) -> bytes:
         paths = filter(compound.exists, (_DUAL + name, name))

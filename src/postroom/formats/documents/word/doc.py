@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from olefile import OleFileIO
-
+from postroom.formats.documents.compound_files import CompoundFile
 from postroom.formats.documents.document import Document, ReadOptions, damaged
 from postroom.formats.documents.numbering import FORMATS, numeral
 from postroom.formats.documents.office_art import ArtType, OfficeRecord, picture_file, record_at
@@ -71,7 +70,7 @@ class _Note(NamedTuple):
     end: int
 
 
-def read_doc(container: OleFileIO, options: ReadOptions) -> Document:
+def read_doc(container: CompoundFile, options: ReadOptions) -> Document:
     def stream(name: str) -> bytes:
         return bytes(container.openstream(name).read()) if container.exists(name) else b""
 

@@ -1,6 +1,5 @@
 """xls: the records of Excel 97 to 2003 ([MS-XLS] 2.4), and of Excel 5 and 95."""
 
-import io
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import olefile
-
+from postroom.formats.documents.compound_files import CompoundFile
 from postroom.formats.documents.document import damaged, locked
 from postroom.formats.documents.drawings import Figure
 from postroom.formats.documents.workbooks.biff import (
@@ -64,7 +62,7 @@ _CODECS = {367: "cp1252", 1200: "cp1252", 10000: "mac-roman", 32768: "mac-roman"
 
 def read_xls(data: bytes) -> Workbook:
     try:
-        with olefile.OleFileIO(io.BytesIO(data)) as storage:
+        with CompoundFile(data) as storage:
             name = "Workbook" if storage.exists("Workbook") else "Book"
             stream = storage.openstream(name).read()
     except (OSError, RecursionError, AttributeError, TypeError) as fault:
