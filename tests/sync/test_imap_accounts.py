@@ -105,6 +105,24 @@ def test_an_upgrade_downloads_no_second_copy_again_but_reads_a_new_twin(store):
         assert len(raw) < proxy.bytes_down < len(raw) * 1.5
 
 
+def test_a_new_catalog_drops_just_the_downloads_of_mail_that_has_gone(store, monkeypatch):
+    monkeypatch.setattr(account_sync, "_HELD_ROWS", 4)
+    store.deliver("INBOX", *(mail(f"Kept {number}") for number in range(9)))
+    with opened(store.config) as tools:
+        tools.sync_mail()
+        catalog = tools.room.accounts[0].catalog
+        kept = catalog.downloads.keys()
+        store.deliver("Work", *(mail(f"Gone {number}") for number in range(9)))
+        tools.sync_mail()
+        assert (len(kept), catalog.downloads.count()) == (9, 18)
+    catalog.database.path.unlink()
+    with store.mailbox.client() as client:
+        client.delete_folder("Work")
+    with opened() as tools:
+        tools.sync_mail()
+        assert tools.room.accounts[0].catalog.downloads.keys() == kept
+
+
 def test_a_large_message_gives_its_text_and_the_rest_on_demand(store):
     png = b"\x89PNG\r\n\x1a\n" + os.urandom(600_000)
     store.deliver("INBOX", mail("Scan", "The deed.", attachments=[("a.png", "image/png", png)]))
@@ -141,6 +159,7 @@ def test_headers_only_stores_no_text_and_the_server_searches_it(store):
 
 def test_a_spent_budget_leaves_headers_until_there_is_more(store, monkeypatch):
     monkeypatch.setattr(account_sync, "BATCH_SIZE", 10)
+    monkeypatch.setattr(account_sync, "_HELD_ROWS", 2)
     store.deliver("INBOX", *(mail(f"M{n}", BULKY * 2) for n in range(15)))
     with opened(store.config + "max_download_mb_per_day = 1\n") as tools:
         found = tools.search_mail(query="filler")

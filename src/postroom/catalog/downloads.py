@@ -129,8 +129,10 @@ class Downloads:
         texts = self._unpacked(rows[0][0]) if rows else None
         return json.loads(texts) if texts else None
 
-    def keys(self) -> set[Key]:
-        return {key for t in _TABLES for key in self._rows(f"SELECT identity, digest FROM {t}")}
+    def keys(self, shares: int = 1, share: int = 0) -> set[Key]:
+        """The keys whose identity leaves the remainder `share` when it is divided by `shares`."""
+        sql = "SELECT identity, digest FROM {} WHERE identity % ? = ?"
+        return {key for table in _TABLES for key in self._rows(sql.format(table), (shares, share))}
 
     def forget(self, keys: Sequence[Key]) -> None:
         if keys and self._database.path.exists():

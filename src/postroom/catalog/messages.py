@@ -284,11 +284,12 @@ def has_placement(db: Transaction, number: int) -> bool:
     )
 
 
-def textless_copies(db: Transaction) -> list[tuple[int, str]]:
-    """A folder and locator for each message whose text is missing, newest first."""
+def textless_copies(db: Transaction, before: float, most: int) -> list[tuple[int, int, str]]:
+    """The seq, a folder and a locator of messages whose text is missing, newest first."""
     return db.rows(
-        "SELECT home, locator FROM messages CROSS JOIN placements ON message = seq"
-        f" WHERE traits & {_TEXTLESS} GROUP BY seq ORDER BY seq DESC"
+        "SELECT seq, home, locator FROM messages CROSS JOIN placements ON message = seq"
+        f" WHERE traits & {_TEXTLESS} AND seq < ? GROUP BY seq ORDER BY seq DESC LIMIT ?",
+        (before, most),
     )
 
 
@@ -315,12 +316,18 @@ def drop_vanished(db: Transaction, before: float) -> list[Key]:
     return [row[1:] for row in gone]
 
 
+def count(db: Transaction) -> int:
+    return int(db.value("SELECT count(*) FROM messages"))
+
+
 def count_unplaced(db: Transaction, downloads: int) -> int:
     """Estimate how many of the downloads are of mail that lies in no folder."""
     textless = db.value(f"SELECT count(*) FROM messages WHERE traits & {_TEXTLESS}")
-    unknown = downloads - db.value("SELECT count(*) FROM messages") + textless
+    unknown = downloads - count(db) + textless
     return int(max(0, unknown) + db.value("SELECT count(*) FROM vanished"))
 
 
-def download_keys(db: Transaction) -> set[Key]:
-    return set(db.rows("SELECT identity, digest FROM messages"))
+def download_keys(db: Transaction, shares: int = 1, share: int = 0) -> set[Key]:
+    """The keys whose identity leaves the remainder `share` when it is divided by `shares`."""
+    sql = "SELECT identity, digest FROM messages WHERE identity % ? = ?"
+    return set(db.rows(sql, (shares, share)))

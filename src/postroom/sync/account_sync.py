@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -14,6 +15,7 @@ from postroom.catalog.catalog import (
     require_generation,
     set_status,
 )
+from postroom.catalog.downloads import Key
 from postroom.catalog.folders import StoredFolder
 from postroom.model import log
 from postroom.model.errors import StorageError, Unreachable, as_postroom_error, describe
@@ -25,12 +27,14 @@ from postroom.sync.folder_sync import MAIL_MOVING, FetchedBatch, FolderSync
 from postroom.sync.parsers import Parsers
 from postroom.sync.pipeline import Backlog, ComingBatch, FolderBatch, SaveBatch, coming_batches
 from postroom.system.clock import Instant
+from postroom.system.memory import give_back_memory
 
 BATCH_SIZE = 400
 _KEEP_VANISHED_SECONDS = 600
 _MOST_TRIES = 3
 _FEWEST_TOGETHER, _MOST_TOGETHER = 3, 200  # folders that are scanned in shared round trips
 _OBJECTS_PER_COLLECTION = 50_000
+_HELD_ROWS = 50_000  # of a table that has one for each message
 
 
 class AccountSync:
@@ -151,6 +155,8 @@ class AccountSync:
                 if is_urgent and len(own) > (0 if is_new else 1) and len(syncs) > 1:
                     self._fetch([own.pop(0)], FolderSync.commit)
                 batches += own
+            if message_count > _HELD_ROWS:
+                give_back_memory()  # that of the listings, before the workers grow
             self.listing_seconds = time.monotonic() - began - self.fetching_seconds
             return self._fetch(batches, FolderSync.commit) and self._fetch_missing_text(syncs)
 
@@ -273,25 +279,33 @@ class AccountSync:
 
     def _fetch_missing_text(self, syncs: Sequence[FolderSync]) -> bool:
         """Fetch the text of mail that has only headers because the download budget was spent."""
-        if self._context.source.server is None or self._catalog.headers_only:
-            return True
-        with self._catalog.reading() as db:
-            missing: dict[int, list[Entry]] = {}
-            for home, locator in messages.textless_copies(db):
-                missing.setdefault(home, []).append(Entry(locator))
 
         def complete(_: FolderSync, __: Sequence[Entry], fetched: FetchedBatch) -> None:
             with self._catalog.writing() as db:
                 messages.add(db, list(fetched.indexed.values()))
 
-        for sync in syncs:
-            entries = missing.get(sync.stored.id, [])
-            for at in _starts(entries):
+        if self._context.source.server and self._context.may_download_text():
+            for batch in self._textless_batches(syncs):
                 if not self._context.may_download_text():
-                    return True
-                if not self._fetch([(sync, entries[at : at + BATCH_SIZE])], complete):
+                    break
+                if not self._fetch([batch], complete):
                     return False
         return True
+
+    def _textless_batches(self, syncs: Sequence[FolderSync]) -> Iterator[FolderBatch]:
+        before = math.inf
+        while True:
+            with self._catalog.reading() as db:
+                copies = messages.textless_copies(db, before, _HELD_ROWS)
+            if not copies:
+                return
+            before = copies[-1][0]
+            missing: dict[int, list[Entry]] = {}
+            for _, home, locator in copies:
+                missing.setdefault(home, []).append(Entry(locator))
+            for sync in syncs:
+                entries = missing.get(sync.stored.id, [])
+                yield from ((sync, entries[at : at + BATCH_SIZE]) for at in _starts(entries))
 
     @contextlib.contextmanager
     def _containing_faults(self, sync: FolderSync) -> Iterator[None]:
@@ -330,9 +344,19 @@ class AccountSync:
         if is_first:
             self._catalog.downloads.forget_former_copies()
         if is_first and clean and not self._catalog.downloads.is_empty():
-            with self._catalog.reading() as db:
-                unwanted += self._catalog.downloads.keys() - messages.download_keys(db)
+            unwanted += self._orphaned_downloads()
         self._catalog.downloads.forget(unwanted)
+
+    def _orphaned_downloads(self) -> Iterator[Key]:
+        """Yield what is kept of mail that the catalog lacks, comparing a share at a time."""
+        downloads = self._catalog.downloads
+        with self._catalog.reading() as db:
+            shares = max(downloads.count(), messages.count(db)) // _HELD_ROWS + 1
+        for share in range(shares):
+            kept = downloads.keys(shares, share)
+            with self._catalog.reading() as db:
+                kept -= messages.download_keys(db, shares, share)
+            yield from kept
 
 
 def _starts(entries: Sequence[Entry]) -> range:
