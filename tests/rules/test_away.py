@@ -1,9 +1,11 @@
 """Out-of-office replies in the owner's own Sieve script, and under their policy."""
 
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from postroom.changes.record_engine import RecordEngine
 from postroom.features.outbox import open_outbox
 from postroom.outbox.review import review_of
 from tests.support.room import Refused, opened
@@ -187,3 +189,20 @@ def test_without_sieve_it_says_where_the_provider_has_the_setting(maildir, addre
     config = maildir.config.replace("ada@example.org", address)
     with opened(config) as tools, pytest.raises(Refused, match=f"has no Sieve.*{place}"):
         tools.manage_rule(action="away")
+
+
+@pytest.mark.parametrize("is_discarded", [False, True])
+def test_a_reply_that_was_set_just_before_a_crash_is_undone(site, monkeypatch, is_discarded):
+    site.upload("own", HEAD + SPAM)
+    with site.opened() as tools:
+        staged = tools.manage_rule(**AWAY)
+        with monkeypatch.context() as crashing, pytest.raises(SystemExit):
+            crashing.setattr(RecordEngine, "_verify", lambda *_, **__: sys.exit())
+            approve(tools, staged)
+        assert "Back soon." in site.scripts()[0]["own"]
+        if is_discarded:
+            open_outbox(tools.room).discard(staged["operation"])
+
+        assert tools.undo()["undone"] == staged["operation"]
+        assert site.scripts()[0] == {"own": HEAD + SPAM}
+        assert open_outbox(tools.room).waiting() == []

@@ -261,15 +261,9 @@ def swap(
 
 
 def has_changed_store(db: Transaction, serial: int) -> bool:
-    """Whether the item has changed a record, or may have and would go on with its mails."""
-    return bool(
-        db.value(
-            "SELECT 1 FROM journal JOIN outbox USING(operation) WHERE operation = ?"
-            " AND kind = 'record' AND (status = 'done'"
-            " OR status != 'failed' AND outbox.details ->> 'each' IS NOT NULL)",
-            (serial,),
-        )
-    )
+    """Whether the item has changed a record, or may have."""
+    sql = "SELECT 1 FROM journal WHERE operation = ? AND kind = 'record' AND status != 'failed'"
+    return bool(db.value(sql, (serial,)))
 
 
 def restorable(db: Transaction) -> list[int]:
