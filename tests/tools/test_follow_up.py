@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from postroom.catalog import folders, placements
+from postroom.features.briefing import mail_lists
 from postroom.features.follow_ups.until import parse_until
 from postroom.features.results import json_bytes
 from postroom.model.errors import InvalidArgument
@@ -438,3 +440,30 @@ def test_the_commands(maildir):
     assert "Marked 1 thread as done" in postroom("done", "<lease@x>").stdout
     late = postroom("remind", "<lease@x>", "--until", "yesterday")
     assert late.returncode == 1 and "in the past" in late.stderr
+
+
+def sync_empties_the_inbox_before(monkeypatch, tools, step):
+    """As another process does between two of a briefing's steps, if the Inbox was renumbered."""
+    real = getattr(mail_lists, step)
+
+    def interrupted(*arguments, **options):
+        with tools.room.accounts[0].catalog.writing() as db:
+            inbox = folders.load(db)["INBOX"]
+            placements.remove_all(db, inbox.id)
+            folders.set_progress(db, inbox.id, inbox.progress._replace(pending=2))
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(mail_lists, step, interrupted)
+
+
+def test_a_thread_stays_done_if_a_sync_drops_it_during_the_briefing(maildir, tools, monkeypatch):
+    maildir.deliver("INBOX", got("lease"), got("keys"))
+    mark(tools, "lease", "done")
+    sync_empties_the_inbox_before(monkeypatch, tools, "FollowUps")
+    assert listed(tools) == {"keys": "needs_reply"}
+
+
+def test_a_briefing_says_so_if_a_sync_drops_mail_before_it_is_read(maildir, tools, monkeypatch):
+    maildir.deliver("INBOX", got("lease"), got("keys"))
+    sync_empties_the_inbox_before(monkeypatch, tools, "judgement")
+    assert "INBOX" in tools.get_briefing()["incomplete"]

@@ -22,6 +22,7 @@ from postroom.features.follow_ups.threads import (
     added_since,
     by_account,
     find_threads,
+    marks_on,
     under_same_subject,
 )
 from postroom.features.read_session import ReadSession
@@ -72,15 +73,12 @@ class FollowUps:
         self.snoozed: list[Pending] = []
         self.reminders: list[Pending] = []
         with evidence.session.views() as views:
-            self._threads = find_threads(asked.room.state, views)
+            marks = marks_on(asked.room.state, views)
+            self._mark_by_id = {mail.number: mark for mark in marks for mail in mark.contents.mail}
+            self._threads = find_threads(marks, views)
             marked = self._worth_reading(asked, views)
             self._outside = self._mail_outside(asked, views, marked)
-        self._aside = {
-            thread
-            for thread in self._threads.values()
-            if thread.mark and thread.mark.action in (Action.DONE, Action.SNOOZE)
-            if not thread.mark.waking
-        }
+        self._aside = {thread for thread in self._threads.values() if _sets_aside(thread.mark)}
         with evidence.judging(each.conversation for each in marked):
             for each in marked:
                 self._examine(each)
@@ -90,7 +88,10 @@ class FollowUps:
 
     def is_set_aside(self, mail: Mail) -> bool:
         """Whether its thread is done or snoozed."""
-        return self._thread_of(mail) in self._aside
+        if thread := self._thread_of(mail):
+            return thread in self._aside
+        # A sync may have taken it out of the catalog since it was judged, as when it is moved.
+        return _sets_aside(self._mark_by_id.get(mail.envelope.number))
 
     def is_back(self, mail: Mail) -> bool:
         """Whether its thread is among those that `applied` or `news` brings back."""
@@ -275,6 +276,10 @@ class FollowUps:
             return Turn(mail, 0, "")
         people = self._evidence.people_written_to(mail) or [Address("", mail.recipients[0])]
         return Turn(mail, 0, "", people[0])
+
+
+def _sets_aside(mark: Mark | None) -> bool:
+    return mark is not None and mark.action in (Action.DONE, Action.SNOOZE) and not mark.waking
 
 
 def _in_order(thread: Thread, mark: Mark, mails: list[Mail], added: Collection[int]) -> _Marked:

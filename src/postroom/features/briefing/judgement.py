@@ -50,6 +50,8 @@ def judgement(
     start = (now - LOOK_BACK) // _HOUR * _HOUR
     first, owner = min(since // _HOUR * _HOUR, start), evidence.owner
     with evidence.session.views() as views:
+        for account, view in views.items():  # of the very views that the mail is read from
+            evidence.session.note_missing_mail(account, view)
         stamp = (
             [(a, a.settings, bool(a.source.writer), view.stamp) for a, view in views.items()],
             (list(asked.accounts), owner.configured, list(owner), set(in_outbox)),

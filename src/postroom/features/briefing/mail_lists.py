@@ -78,8 +78,6 @@ class MailLists:
         self._asked, self._since, self._now = asked, since, now
         with everyone.views() as views:
             asked.require_mail({a: view for a, view in views.items() if a in asked.accounts})
-            for account, view in views.items():
-                everyone.note_missing_mail(account, view)
             owner = briefed_owner(everyone, views)
         self._evidence, self._quoting = Evidence(everyone, owner), Quoting(everyone)
 

@@ -23,6 +23,7 @@ from postroom.features.follow_ups.threads import (
     added_since,
     by_account,
     find_threads,
+    marks_on,
     under_same_subject,
 )
 from postroom.features.follow_ups.until import UNTIL_HINT, parse_until
@@ -162,7 +163,9 @@ def _targets(
         for summary in views[account].summaries([message.seq]).values()
         if summary.id == message.id
     ]
-    threads = find_threads(call.room.state, views, [(a, m.thread) for a, m in current])
+    threads = find_threads(
+        marks_on(call.room.state, views), views, [(a, m.thread) for a, m in current]
+    )
     firsts: dict[Thread, NamedMessage] = {}
     for each in current:
         firsts.setdefault(threads[each.account, each.message.thread], each)
@@ -231,7 +234,7 @@ def has_new_mail(call: Call, name: str, arrivals: Mapping[str, int]) -> bool:
     with ReadSession(call, syncs=False).views() as views:
         account, message = find_message(call.room, views, name, in_any_account=True)
         part = account, message.thread
-        thread = find_threads(call.room.state, views, [part])[part]
+        thread = find_threads(marks_on(call.room.state, views), views, [part])[part]
         return any(
             member.arrival > arrivals.get(each.name, 0) and not views[each].has_sent(member.seq)
             for each, members in thread.members(views).items()

@@ -1,7 +1,7 @@
 """Finds the threads that marks are on, as the catalogs of all accounts show them now."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from postroom.app.account import Account
@@ -32,11 +32,14 @@ class Thread:
         }
 
 
+def marks_on(state: Database, accounts: Iterable[Account]) -> list[Mark]:
+    return active_marks(state, [account.source.key for account in accounts])
+
+
 def find_threads(
-    state: Database, views: Mapping[Account, View], others: Iterable[AccountThread] = ()
+    marks: Sequence[Mark], views: Mapping[Account, View], others: Iterable[AccountThread] = ()
 ) -> dict[AccountThread, Thread]:
     """Return every marked thread and `others`, each under all of its parts."""
-    marks = active_marks(state, [account.source.key for account in views])
     holders: dict[int, list[tuple[Mark, MarkedMail]]] = defaultdict(list)
     for mark in marks:
         for mail in mark.contents.mail:
