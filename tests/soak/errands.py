@@ -167,6 +167,8 @@ class Errands:
         unwanted = [n for n in item.kept if b"unwanted" in item.payloads[n].raw]
         if item.each and not item.is_change and unwanted:
             item, unwanted = self.outbox.drop(item.id, unwanted), []
+            if item.state == State.UNKNOWN:  # another process has tried it since it was listed
+                return
         if unwanted or "unwanted" in item.summary:
             self.tools.undo(operation=item.id)
         else:
