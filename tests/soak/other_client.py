@@ -152,7 +152,8 @@ class OtherClient:
         with self.mailbox.client() as client:
             for _, _, folder in client.list_folders():
                 client.select_folder(folder, readonly=True)
-                for uid, data in client.fetch(client.search(), ["FLAGS", "BODY.PEEK[]"]).items():
+                uids = client.search("UNDELETED")  # a cut can leave a moved original flagged
+                for uid, data in client.fetch(uids, ["FLAGS", "BODY.PEEK[]"]).items():
                     flags = {flag.decode() for flag in data[b"FLAGS"]} - {"\\Recent"}
                     subject, body, _ = read(data[b"BODY[]"])
                     found.append(Copy(folder, uid, subject, flags, body))
