@@ -123,11 +123,19 @@ def test_a_renumbered_move_of_mail_in_both_folders_gets_no_credit_for_a_later_on
     assert (result["changed"], result["skipped"][0]["reason"]) == (0, "unknown")
 
 
-def test_an_undo_that_outruns_the_sync_of_a_renumbered_folder_can_be_repeated(imap, monkeypatch):
+def lose_the_catalog(account, timeout):
+    database = account.catalog.database
+    database.replace_damaged(database.file_id(), "a test")
+
+
+@pytest.mark.parametrize("catch_up", [lambda account, timeout: None, lose_the_catalog])
+def test_an_undo_that_outruns_the_sync_of_a_renumbered_folder_can_be_repeated(
+    imap, monkeypatch, catch_up
+):
     imap.tools.update_mail(ids=imap.ids, move_to="Work")
     imap.store.renumber("Work")
     with monkeypatch.context() as patch:
-        patch.setattr(Account, "catch_up", lambda account, timeout: None)
+        patch.setattr(Account, "catch_up", catch_up)
         [skipped] = imap.tools.undo()["skipped"]
     assert skipped["reason"] == "stale"
     assert imap.tools.undo()["changed"] == 1

@@ -159,13 +159,12 @@ class CopyFinder:
         with mailbox.catalog.reading() as db:
             stored = folders.load(db).get(name)
             rows = {each: placements.copies_of(db, parse_id(each)) for each in ids}
-        if not stored:
-            raise NotFound(f"{name} is not synced.")
         places = {
             each: [Location(account, *row) for row in own if row[0] == name]
             for each, own in rows.items()
         }
-        is_synced = stored.progress.checkpoint.epoch == epoch and not stored.progress.pending
+        progress = stored.progress if stored else None  # the catalog may be starting anew
+        is_synced = progress and progress.checkpoint.epoch == epoch and not progress.pending
         if not (is_synced or all(places.values())):
             raise Stale(
                 f"{name} was renumbered, and is not synced again yet.",
