@@ -133,8 +133,8 @@ _CLAUSES = {
     r"list_operations looks again, and undo covers": (
         "`postroom log` looks again, and `postroom undo` covers"
     ),
-    r"show_hidden adds them in read_mail": "`postroom read --show-hidden` adds them",
-    r"show_hidden adds them": "--show-hidden adds them",
+    r"show_hidden adds (?P<rest>it|them) in read_mail": "`postroom read --show-hidden` adds {rest}",
+    r"show_hidden adds (?P<rest>it|them)": "--show-hidden adds {rest}",
     r"format=\"?(?P<rest>\w+)\"?(?= (?:lists|shows) )": "--format {rest}",
     r"in search_mail with group=\"attachment\"": "with `postroom search --group attachment`",
     r"which list_accounts shows": "which `postroom accounts` shows",
