@@ -48,7 +48,8 @@ def test_a_plan_is_applied_over_mcp_and_undone_from_another_process(store):
         # Without UIDPLUS, a note says that the originals stay.
         assert result.keys() - {"note"} == {"operation", "changed"} and result["changed"] == 130
         assert tools.subjects("in:inbox") == ["Late", "Lease"]
-        assert tools.count_mail(query="in:archive is:read")["total"] == 130
+        counted = tools.count_mail(query="in:archive is:read")
+        assert counted["total"] == 130, counted
         assert places(store, "News 7") == [("Archive", "S")]
         with pytest.raises(Refused, match="already applied"):
             tools.update_mail(plan=plan["plan"])
@@ -138,7 +139,10 @@ def test_an_id_from_before_a_folder_was_recreated_touches_no_other_mail(store, t
     store.recreate("Work")
     store.deliver("Work", mail("Unrelated"))
     before = store.contents()
-    assert tools.update_mail(plan=plan)["changed"] == 0
+    try:
+        assert tools.update_mail(plan=plan)["changed"] == 0
+    except Refused as refusal:  # until mbsync has run, nothing shows whether the mail is gone
+        assert "renumbered" in str(refusal)
     with pytest.raises(Refused, match=r"not_found|stale"):
         tools.update_mail(ids=old, move_to="trash")
     assert store.contents() == before
